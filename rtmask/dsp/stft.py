@@ -5,7 +5,7 @@ from rtmask.dsp.fft import bins, forward, imaginary_offset, inverse
 from rtmask.dsp.frame import BINS, CORE_BINS, POWER_FLOOR, UPPER_BAND_BINS, UPPER_BANDS, WAVEFORM_SAMPLES
 from rtmask.dsp.functions import copy
 from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, row, skip
+from rtmask.dsp.memory import Floats, Record, address_of, floats_at, row, skip
 from rtmask.dsp.plan import MAX_TAPS
 from rtmask.dsp.simd import LANES, Vector, at, full, lanes, total
 
@@ -48,6 +48,8 @@ def analyse(state: Record, plan: Record, frame: Record) -> bool:
     """
     for k in lanes(BINS):
         frame.power[k] = full(POWER_FLOOR)
+    frame.channels = state.channels
+    frame.spectra = address_of(row(state.spectra, state.spectrum_slot * state.channels))
     audible = False
     for channel in range(state.channels):
         spectrum = row(state.spectra, state.spectrum_slot * state.channels + channel)

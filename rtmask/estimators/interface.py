@@ -24,8 +24,9 @@ class Estimator:
     """One method of telling speech from noise.
 
     `estimate(plan, frame, memory, weights)` is a plain function in kernel style, which is compiled on first
-    use. It reads `frame.power`, `frame.noise_power` and `frame.presence`, and fills `frame.band_probability`.
-    It is called for every 16 ms that is not digital silence, with memory that starts as zeros.
+    use. It reads `frame.power`, `frame.noise_power`, `frame.presence` and `frame.spectra`, and fills
+    `frame.band_probability`. It is called for every 16 ms that is not digital silence, with memory that
+    starts as zeros.
     """
 
     name: str

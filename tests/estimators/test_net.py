@@ -8,14 +8,17 @@ import torch
 import rtmask
 from rtmask.engine import Engine
 from rtmask.estimators.model_file import SHIPPED, shipped_model
-from rtmask.estimators.net.shape import UNITS
 from rtmask.lab.scores import si_sdr
-from rtmask.lab.spectra import power_spectra
+from rtmask.lab.spectra import power_spectra, spectra
 from rtmask.lab.training.net.batches import net_features
 from rtmask.lab.training.net.convert import to_model, to_network
+from rtmask.lab.training.net.heard import heard
+from rtmask.lab.training.net.network import fresh_state
 from rtmask.lab.training.synthetic import clicks, room_response
 from rtmask.options import Options
 from tests.signals import RATE, in_noise, level_db, noise, noisy, speech
+
+ROOT_HANN = np.sin(np.pi * np.arange(512) / 512)
 
 
 def enhance(audio):
@@ -27,12 +30,35 @@ def test_the_kernels_agree_with_torch():
     engine = Engine(RATE, 1, Options(model=model))
     state = engine.state
     gain, bands = engine.trace(audio, state["bin_mask"][:256], state["probability"][:25])
-    power = power_spectra(np.pad(audio, (256, 0)), RATE, np.sin(np.pi * np.arange(512) / 512))[:, None, :256]
+    power = power_spectra(np.pad(audio, (256, 0)), RATE, ROOT_HANN)[:, None, :256]
     with torch.no_grad():
-        inputs = torch.tensor(net_features(audio)[:, None]), torch.tensor(power), torch.zeros(2, 2, 1, UNITS)
-        expected_gain, log_odds, _ = to_network(model)(*inputs)
+        inputs = torch.tensor(net_features(audio)[:, None]), torch.tensor(power), fresh_state(1)
+        expected_gain, log_odds = to_network(model)(*inputs)
     np.testing.assert_allclose(gain, expected_gain[:, 0], atol=5e-3)
     np.testing.assert_allclose(bands, log_odds[:, 0, :25].sigmoid(), atol=5e-3)
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_the_phase_tells_a_tone_s_offset_and_a_click_s_place(rate):
+    frame = 32 * (rate // 1000)
+    tone = np.sin(2 * np.pi * 20.25 * np.arange(8 * frame) / frame)
+    *_, turn_real, turn_imaginary = net_features(tone, rate)[-1, 20]
+    assert turn_real + 1j * turn_imaginary == pytest.approx(np.exp(0.25j * np.pi), abs=0.02)
+
+    click = np.zeros(frame)
+    click[5 * frame // 8] = 1
+    cross_real, cross_imaginary = net_features(click, rate)[-1, :90, 5:7].T
+    np.testing.assert_allclose(cross_real + 1j * cross_imaginary, np.exp(2j * np.pi * 5 / 8), atol=1e-3)
+
+
+def test_the_loss_judges_what_the_engine_plays():
+    audio, engine = noisy(2), Engine(RATE, 1, Options(estimator="net"))
+    (gain,) = engine.trace(audio, engine.state["bin_mask"][:256])
+    played = rtmask.enhance(audio, RATE, estimator="net", max_attenuation=120)
+    given, expected = (spectra(np.pad(x, (256, 0)), RATE, ROOT_HANN)[..., :256] for x in (audio, played))
+    judged = heard(torch.tensor(gain[:, None] * given)[:, None])[:, 0].numpy()
+    assert level_db((judged - expected)[1:-1], expected[1:-1]) < -50
+    assert level_db((gain[:, None] * given - expected)[1:-1], expected[1:-1]) > -30
 
 
 def test_weights_survive_the_trip_through_torch():
@@ -59,6 +85,13 @@ def test_unusual_speech_is_kept_and_cleaned(channel):
     clean = CHANNELS[channel](speech()).astype(np.float32)
     assert abs(level_db(enhance(clean), clean)) < 1
     assert si_sdr(clean, enhance(in_noise(clean, 3))) > 3 + 4
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_speech_in_one_channel_is_heard_beside_louder_noise_in_the_other(order):
+    hiss = in_noise(speech(), -5) - speech()
+    apart = enhance(np.column_stack([speech(), hiss][::order])).sum(axis=1)
+    assert si_sdr(speech(), apart) > si_sdr(speech(), enhance(speech() + hiss)) - 1.5
 
 
 def test_it_removes_clicks_that_spp_cannot():

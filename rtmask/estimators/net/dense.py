@@ -78,7 +78,7 @@ def pack(record: Record, matrix: NDArray[np.float32], bias: NDArray[np.float32])
     record["weights"] = (
         np.rint(matrix / scales[:, None]).reshape(len(matrix) // LANES, LANES, -1, 2).swapaxes(1, 2)
     )
-    record["bias"] = bias.reshape(record["bias"].shape)
+    record["bias"] = bias.reshape(-1, len(matrix))  # One for each position, or one for all.
 
 
 def unpack(record: Record) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -105,15 +105,27 @@ def _dense(
     for n in range(count):
         rounded[n] = np.int32(np.rint(x[n] * per_unit))
 
-    for position in range(layer.positions):
-        inputs = skip(rounded, position * layer.stride)
-        for first in range(0, layer.outputs, LANES):
-            block = skip(weights, first * layer.inputs)
-            a = b = c = d = _no_sums(0)  # Four sums, so that none waits for the last.
-            for n in range(0, layer.inputs, 8):
-                a = a + _pair_products(skip(block, LANES * n), skip(inputs, n))
-                b = b + _pair_products(skip(block, LANES * (n + 2)), skip(inputs, n + 2))
-                c = c + _pair_products(skip(block, LANES * (n + 4)), skip(inputs, n + 4))
-                d = d + _pair_products(skip(block, LANES * (n + 6)), skip(inputs, n + 6))
-            out = at(position * layer.outputs + first)
-            y[out] = _as_floats(a + b + c + d) * scales[at(first)] * unit + bias[out]
+    for first in range(0, layer.outputs, LANES):
+        block, scale = skip(weights, first * layer.inputs), scales[at(first)] * unit
+        if layer.positions == 1:
+            a, b, c, d = _four_sums(block, 2 * LANES, rounded, 2, range(0, layer.inputs, 8))
+            y[at(first)] = _as_floats(a + b + c + d) * scale + bias[at(first)]
+            continue
+        for position in range(0, layer.positions, 4):  # Four positions share each load of the weights.
+            inputs = skip(rounded, position * layer.stride)
+            for i, sums in enumerate(_four_sums(block, 0, inputs, layer.stride, range(0, layer.inputs, 2))):
+                out = at((position + i) * layer.outputs + first)
+                y[out] = _as_floats(sums) * scale + bias[out]
+
+
+@inline
+def _four_sums(weights: Any, weights_apart: int, inputs: Any, inputs_apart: int, starts: range) -> Any:
+    """Four at once, so that none waits for its last addition."""
+    a = b = c = d = _no_sums(0)
+    for n in starts:
+        w, x = skip(weights, LANES * n), skip(inputs, n)
+        a = a + _pair_products(w, x)
+        b = b + _pair_products(skip(w, weights_apart), skip(x, inputs_apart))
+        c = c + _pair_products(skip(w, 2 * weights_apart), skip(x, 2 * inputs_apart))
+        d = d + _pair_products(skip(w, 3 * weights_apart), skip(x, 3 * inputs_apart))
+    return a, b, c, d

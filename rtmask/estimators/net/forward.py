@@ -1,31 +1,54 @@
 """One frame through the network."""
 
+import numpy as np
+
 from rtmask.dsp.bands import band_mean
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
 from rtmask.dsp.functions import clip, copy, log, sigmoid, tanh
 from rtmask.dsp.jit import kernel
 from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
 from rtmask.dsp.simd import lanes, maximum
+from rtmask.estimators.net.bands import NET_BANDS, to_bins
 from rtmask.estimators.net.dense import dense, layer_record
-from rtmask.estimators.net.features import FEATURE_MEMORY, NET_BANDS, to_bins, update_features
-from rtmask.estimators.net.shape import LAYERS, UNITS, WIDTH, Layer
+from rtmask.estimators.net.features import FEATURE_MEMORY, update_features
+from rtmask.estimators.net.shape import LAYERS, LSTMS, UNITS, WIDTH, Layer
 
-DOWN_1, DOWN_2, DOWN_3, SQUEEZE, LSTM, _, EXPAND, UP_3, UP_2, MIX, LOCAL_GAIN, GLOBAL_GAIN, MASK = (
-    LAYERS.values()
-)
+(
+    DOWN_1,
+    DOWN_2,
+    DOWN_3,
+    SQUEEZE,
+    LSTM,
+    _,
+    EXPAND,
+    UP_3,
+    LOCAL_LSTM,
+    UP_2,
+    MIX,
+    LOCAL_GAIN,
+    GLOBAL_GAIN,
+    MASK,
+) = LAYERS.values()
 CELL_LIMIT = 100  # Far into tanh's plateau, yet a cell that has counted for an hour comes back at once.
 
+
+def _lstm_memory(layer: Layer) -> np.dtype:
+    """At each position, `joined` holds the input and then the last output."""
+    return layout(
+        joined=("f4", layer.positions * layer.inputs), cell=("f4", layer.positions * layer.inputs // 2)
+    )
+
+
 WEIGHTS = layout(**{name: layer_record(layer) for name, layer in LAYERS.items()})
-_LSTM_MEMORY = layout(joined=("f4", 2 * UNITS), cell=("f4", UNITS))  # Its input, then its last output.
 MEMORY = layout(
     inputs=FEATURE_MEMORY,
-    lstm_1=_LSTM_MEMORY,
-    lstm_2=_LSTM_MEMORY,
+    **{name: _lstm_memory(layer) for name, layer in LSTMS.items()},
     down_1=("f4", (DOWN_1.positions + 2) * WIDTH),  # With a position of zeros on either side.
     down_2=("f4", DOWN_2.positions * WIDTH),
     down_3=("f4", DOWN_3.positions * WIDTH),
     context=("f4", UNITS + PADDED_BANDS),
     up=("f4", DOWN_1.positions * WIDTH),
+    gates=("f4", LOCAL_LSTM.positions * LOCAL_LSTM.outputs),
     band_gain=("f4", NET_BANDS),
     rounded=("i2", (DOWN_1.positions + 2) * WIDTH),
 )
@@ -44,14 +67,24 @@ def _join(x: Floats, skipped: Floats, layer: Layer) -> None:
 
 
 @kernel
+def _lstm(weights: Record, layer: Layer, x: Floats, lstm: Record, memory: Record) -> None:
+    units = layer.inputs // 2
+    for position in range(layer.positions):
+        copy(skip(x, position * units), skip(lstm.joined, position * layer.inputs), units)
+    dense(weights, layer, lstm.joined, memory.gates, memory.rounded)
+    for position in range(layer.positions):
+        gates, cells = skip(memory.gates, position * layer.outputs), skip(lstm.cell, position * units)
+        output = skip(lstm.joined, position * layer.inputs + units)
+        for i in lanes(units):
+            cell = sigmoid(gates[i + units]) * cells[i] + sigmoid(gates[i]) * tanh(gates[i + 2 * units])
+            cells[i] = clip(cell + 1e-20, -CELL_LIMIT, CELL_LIMIT)  # The offset keeps it from the denormals.
+            output[i] = sigmoid(gates[i + 3 * units]) * tanh(cell)
+
+
+@kernel
 def _add_lstm(weights: Record, lstm: Record, memory: Record) -> None:
-    gates = memory.up
-    copy(floats_at(memory.context), floats_at(lstm.joined), UNITS)
-    dense(weights, LSTM, lstm.joined, gates, memory.rounded)
+    _lstm(weights, LSTM, floats_at(memory.context), lstm, memory)
     for i in lanes(UNITS):
-        cell = sigmoid(gates[i + UNITS]) * lstm.cell[i] + sigmoid(gates[i]) * tanh(gates[i + 2 * UNITS])
-        lstm.cell[i] = clip(cell + 1e-20, -CELL_LIMIT, CELL_LIMIT)  # The offset keeps it from the denormals.
-        lstm.joined[i + UNITS] = sigmoid(gates[i + 3 * UNITS]) * tanh(cell)
         memory.context[i] += lstm.joined[i + UNITS]
 
 
@@ -76,7 +109,8 @@ def estimate_net(plan: Record, frame: Record, memory: Record, weights: Record) -
     _join(up, down_3, EXPAND)
     dense(weights.up_3, UP_3, up, up, rounded)
     _join(up, down_2, UP_3)
-    dense(weights.up_2, UP_2, up, up, rounded)
+    _lstm(weights.local_lstm, LOCAL_LSTM, up, memory.local_lstm, memory)
+    dense(weights.up_2, UP_2, memory.local_lstm.joined, up, rounded)
     _join(up, down_1, UP_2)
     dense(weights.mix, MIX, up, up, rounded)
     _rectify(up, MIX)

@@ -1,16 +1,18 @@
 """The network's layers, for the kernels that run it and the torch model that trains it.
 
 It is U-shaped: three convolutions step down along frequency, two LSTMs run along time, and three steps
-lead back up, each joined by the matching step down.
+lead back up, each joined by the matching step down. On the way up, one small LSTM runs along time in each of
+16 stretches of frequency.
 """
 
 from typing import NamedTuple
 
 from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.estimators.net.features import FEATURES, NET_BANDS
+from rtmask.estimators.net.bands import NET_BANDS
+from rtmask.estimators.net.features import FEATURES
 
 WIDTH = 48  # Channels at each position along frequency.
-UNITS = 192  # Of each LSTM.
+UNITS = 192  # Of the LSTMs that see the whole spectrum.
 
 
 class Layer(NamedTuple):
@@ -31,9 +33,11 @@ LAYERS = {
     "lstm_2": Layer(1, 2 * UNITS, 2 * UNITS, 4 * UNITS),
     "expand": Layer(1, UNITS, UNITS, 8 * WIDTH),
     "up_3": Layer(8, WIDTH, WIDTH, 2 * WIDTH),
-    "up_2": Layer(16, WIDTH, WIDTH, 2 * WIDTH),
+    "local_lstm": Layer(16, 2 * WIDTH, 2 * WIDTH, 4 * WIDTH),
+    "up_2": Layer(16, 2 * WIDTH, 2 * WIDTH, 2 * WIDTH),  # Reads that LSTM's input and its output.
     "mix": Layer(32, WIDTH, WIDTH, WIDTH),
     "local_gain": Layer(8, 4 * WIDTH, 4 * WIDTH, NET_BANDS // 8),
     "global_gain": Layer(1, UNITS, UNITS, NET_BANDS),  # Lets the LSTMs draw a comb of harmonics directly.
     "mask": Layer(1, UNITS + PADDED_BANDS, UNITS + PADDED_BANDS, PADDED_BANDS),  # 25 bands, then the voice.
 }
+LSTMS = {name: layer for name, layer in LAYERS.items() if "lstm" in name}

@@ -74,5 +74,15 @@ def draw_example(
     return make_example(speech, noise, rate, delay_ms, features)
 
 
+def draw_first_word(scenes: Scenes, frames: int, delay_ms: int, features: Features) -> Example:
+    """Clear speech that starts on its loudest syllable, which is the hardest start."""
+    samples = round(frames / FRAMES_PER_SECOND * RATE)
+    scene = scenes.draw(samples / RATE + 1.1, (15, 50))
+    start = np.abs(scene.speech[: len(scene.speech) - samples]).argmax()
+    return make_example(
+        scene.speech[start:][:samples], scene.noise[start:][:samples], RATE, delay_ms, features
+    )
+
+
 def stack(examples: Sequence[Example]) -> Example:
     return Example(*(np.stack(parts, axis=1) for parts in zip(*examples, strict=True)))

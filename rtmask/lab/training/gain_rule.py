@@ -14,8 +14,8 @@ from rtmask.dsp.gain import BIN_CUES, FRAME_CUES, GAIN_RULE
 from rtmask.dsp.memory import allocate
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Model
-from rtmask.lab.corpus import RATE, Signal
-from rtmask.lab.training.examples import Example, Features, draw_example, make_example, stack
+from rtmask.lab.corpus import Signal
+from rtmask.lab.training.examples import draw_example, draw_first_word, stack
 from rtmask.lab.training.loss import LossWeights, sound_loss
 from rtmask.lab.training.scenes import Scenes
 from rtmask.options import Options
@@ -54,20 +54,13 @@ def _examples(model: Model, scenes: Scenes, rng: np.random.Generator) -> Iterato
     pool: collections.deque[list[torch.Tensor]] = collections.deque(maxlen=POOLED_BATCHES)
     while True:
         if rng.random() < 0.2:
-            examples = [_first_word(scenes, rng, delay_ms, features) for delay_ms in DELAYS_MS]
+            examples = [draw_first_word(scenes, 62, delay_ms, features) for delay_ms in DELAYS_MS]
         else:
             frames = rng.choice([160, 256, 480], p=[0.4, 0.5, 0.1])
             examples = [draw_example(scenes, rng, frames, delay_ms, features) for delay_ms in DELAYS_MS]
         pool.append([torch.from_numpy(part) for part in stack(examples)])
         for _ in range(USES_PER_BATCH):
             yield pool[rng.integers(len(pool))]
-
-
-def _first_word(scenes: Scenes, rng: np.random.Generator, delay_ms: int, features: Features) -> Example:
-    """A second of clear speech that starts on its loudest syllable, which is the hardest start."""
-    scene = scenes.draw(2.1, (15, 50))
-    start = np.abs(scene.speech[:RATE]).argmax()
-    return make_example(scene.speech[start:][:RATE], scene.noise[start:][:RATE], RATE, delay_ms, features)
 
 
 def fit_gain_rule(
@@ -85,8 +78,8 @@ def fit_gain_rule(
     floor = 10 ** (-model.estimator.max_attenuation_db / 20)
     for step, (cues, noisy, clean, labels) in zip(range(steps), _examples(model, scenes, rng), strict=False):
         gain, voice = apply_rule(rule, cues.flatten(0, 1))
-        gain = floor + (1 - floor) * gain.reshape(len(cues), -1, CORE_BINS)
-        loss = sound_loss(gain, noisy, clean, WEIGHTS)
+        gain = floor + (1 - floor) * gain.reshape(len(cues), -1, 1, CORE_BINS)
+        loss = sound_loss(gain * noisy, noisy, clean, WEIGHTS)
         loss += VOICE_WEIGHT * functional.binary_cross_entropy_with_logits(
             voice, labels[..., BANDS].flatten()
         )

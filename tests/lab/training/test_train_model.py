@@ -13,6 +13,11 @@ from rtmask.lab.corpus import Recording
 from rtmask.lab.scores import si_sdr
 from rtmask.lab.training import net
 from rtmask.lab.training.gain_rule import apply_rule, fit_gain_rule, gain_cues
+from rtmask.lab.training.loss import dot, sound_loss
+from rtmask.lab.training.net.batches import batches
+from rtmask.lab.training.net.heard import heard
+from rtmask.lab.training.net.network import Network, fresh_state
+from rtmask.lab.training.net.session import WEIGHTS
 from rtmask.lab.training.scenes import Scenes, split
 from rtmask.options import Options
 from tests.signals import RATE, corpus, in_noise, noisy, speech
@@ -93,6 +98,18 @@ def test_an_interrupted_network_resumes_and_learns(tmp_path, monkeypatch, caplog
 def test_fine_tuning_starts_from_the_shipped_network(tmp_path):
     rtmask.train_model("net", *corpus(), tmp_path / "net.npz", minutes=1e-4, fine_tune=True)
     assert gain_db(model=load_model(tmp_path / "net.npz")) == pytest.approx(gain_db(estimator="net"), abs=0.3)
+
+
+def test_a_step_keeps_its_tensors_on_one_device():
+    """The meta device refuses a tensor that was left on the CPU, as a GPU would."""
+    device = torch.device("meta")
+    batch, _ = next(batches(Scenes(*corpus()), [32, 8], seed=0))
+    features, spectra, clean, _ = (torch.as_tensor(part, device=device) for part in batch)
+    network = Network().to(device)
+    gain, log_odds = network(features[:30], dot(spectra, spectra)[:30], fresh_state(2, device))
+    loss = sound_loss(heard(gain[:, :, None] * spectra[:30]), spectra[:30], clean[:30], WEIGHTS)
+    (loss + log_odds.mean()).backward()
+    assert {parameter.grad.device for parameter in network.parameters()} == {device}
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 from rtmask.dsp.memory import Record
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Estimator, Model
-from rtmask.estimators.net.features import EDGE_BANDS, FEATURE_MEMORY, NET_BANDS, update_features
+from rtmask.estimators.net.bands import NET_BANDS
+from rtmask.estimators.net.features import EDGE_BANDS, FEATURE_MEMORY, update_features
 from rtmask.lab.corpus import RATE, Signal
-from rtmask.lab.training.examples import Example, draw_example, stack
+from rtmask.lab.training.examples import Example, draw_example, draw_first_word, stack
 from rtmask.lab.training.scenes import Scenes
 from rtmask.options import Options
 
 CHUNK_FRAMES = 125
+FIRST_WORD_SHARE = 0.07
 
 
 def _features_only(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
@@ -42,6 +44,8 @@ def batches(scenes: Scenes, delays_ms: list[int], seed: int) -> Iterator[tuple[E
 
     def chunks(delay_ms: int) -> Iterator[tuple[Example, bool]]:
         while True:
+            if rng.random() < FIRST_WORD_SHARE:
+                yield draw_first_word(scenes, CHUNK_FRAMES, delay_ms, net_features), True
             frames = CHUNK_FRAMES * rng.choice([1, 2, 3, 6], p=[0.2, 0.55, 0.2, 0.05])
             example = draw_example(scenes, rng, frames, delay_ms, net_features)
             for start in range(0, frames, CHUNK_FRAMES):

@@ -23,9 +23,9 @@ def to_network(model: Model) -> Network:
     network = Network()
     for name, layer in network.layers.items():
         matrix, bias = unpack(model.weights[0][name])
-        arrays = (
-            [*np.hsplit(matrix, 2), bias, 0 * bias] if isinstance(layer, torch.nn.LSTM) else [matrix, bias]
-        )
+        arrays = [matrix, bias]
+        if isinstance(layer, torch.nn.LSTM):  # Its positions share one bias.
+            arrays = [*np.hsplit(matrix, 2), bias[: len(matrix)], np.zeros(len(matrix), np.float32)]
         for parameter, array in zip(layer.parameters(), arrays, strict=True):
             parameter.data = torch.tensor(array)
     return network

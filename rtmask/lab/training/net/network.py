@@ -1,16 +1,16 @@
 """The network in torch."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rtmask.dsp.bands import mel_edges_hz, triangles
-from rtmask.dsp.frame import BANDS, CORE_BINS, CORE_RATE_HZ, PADDED_BANDS
-from rtmask.estimators.net.features import EDGE_BANDS, FEATURES, NET_BANDS, PLAIN_BINS, WIDE_TRIANGLES
-from rtmask.estimators.net.shape import LAYERS, UNITS, WIDTH, Layer
+from rtmask.dsp.frame import BANDS, CORE_BINS, PADDED_BANDS
+from rtmask.estimators.net.bands import NET_BANDS, PLAIN_BINS, WIDE_TRIANGLES
+from rtmask.estimators.net.features import EDGE_BANDS, FEATURES
+from rtmask.estimators.net.shape import LAYERS, LSTMS, WIDTH, Layer
+from rtmask.lab.training.loss import MEL_FILTERS
 
-_MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
+State = dict[str, Tensor]  # For each LSTM, its outputs and its cells: (2, clips, positions, units).
 
 
 class _Dense(nn.Module):
@@ -29,12 +29,19 @@ class _Dense(nn.Module):
         return y + self.bias.to(y.dtype)
 
 
+def fresh_state(clips: int, device: torch.device | None = None) -> State:
+    return {
+        name: torch.zeros(2, clips, layer.positions, layer.inputs // 2, device=device)
+        for name, layer in LSTMS.items()
+    }
+
+
 class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.ModuleDict(
             {
-                name: nn.LSTM(UNITS, UNITS) if "lstm" in name else _Dense(layer)
+                name: nn.LSTM(layer.inputs // 2, layer.inputs // 2) if name in LSTMS else _Dense(layer)
                 for name, layer in LAYERS.items()
             }
         )
@@ -44,21 +51,21 @@ class Network(nn.Module):
         self.register_buffer(
             "wide_to_bins", torch.tensor(WIDE_TRIANGLES.T, dtype=torch.float32), persistent=False
         )
-        self.register_buffer("mel_filters", torch.tensor(_MEL_FILTERS).float(), persistent=False)
+        self.register_buffer("mel_filters", torch.tensor(MEL_FILTERS).float(), persistent=False)
 
     def forward(
-        self, features: Tensor, power: Tensor, state: Tensor, *, bfloat16: bool = False
-    ) -> tuple[Tensor, ...]:
-        """Takes (time, clips, ...) and the LSTMs' state (2 layers, 2, clips, UNITS).
+        self, features: Tensor, power: Tensor, state: State, *, bfloat16: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """From (time, clips, ...) to the gain per bin, and the log odds of the 25 bands and of the voice.
 
-        Returns the gain per bin, the log odds of the 25 bands and of the voice, and the next state.
+        It moves `state` on to the last frame.
         """
         time, clips = features.shape[:2]
-        with torch.autocast(features.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             x = features.reshape(time * clips, NET_BANDS * FEATURES).to(
                 torch.bfloat16 if bfloat16 else torch.float32
             )
-            log_odds, context, state = self._gain(x, state, time)
+            log_odds, context = self._gain(x, state)
         band_gain = torch.sigmoid(log_odds.float())
         gain = torch.cat([band_gain[:, :PLAIN_BINS], band_gain[:, PLAIN_BINS:] @ self.wide_to_bins], dim=1)
         with torch.no_grad():
@@ -68,22 +75,25 @@ class Network(nn.Module):
                 torch.log((mean_gain + 0.01) / (1.01 - mean_gain)), (0, PADDED_BANDS - BANDS)
             )
         mask = self.layers["mask"](torch.cat([context.float(), evidence], dim=1))[:, : BANDS + 1]
-        return gain.reshape(time, clips, -1), mask.reshape(time, clips, -1), state
+        return gain.reshape(time, clips, -1), mask.reshape(time, clips, -1)
 
-    def _gain(self, x: Tensor, state: Tensor, time: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _lstm(self, name: str, x: Tensor, state: State) -> Tensor:
+        """The outputs, in the shape of `x`."""
+        before = state[name].to(x.dtype).flatten(1, 2)
+        output, after = self.layers[name](x.reshape(-1, *before.shape[1:]), before.split(1))
+        state[name] = torch.cat(after).detach().float().reshape(state[name].shape)
+        return output.reshape(x.shape)
+
+    def _gain(self, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
         layers = self.layers
         down_1 = layers["down_1"](functional.pad(x, (EDGE_BANDS * FEATURES,) * 2)).relu_()
         down_2 = layers["down_2"](functional.pad(down_1, (WIDTH, WIDTH))).relu_()
         down_3 = layers["down_3"](down_2).relu_()
-        context = layers["squeeze"](down_3).reshape(time, -1, UNITS)
-        states = []
-        for name, (hidden, cell) in zip(("lstm_1", "lstm_2"), state.to(x.dtype), strict=True):
-            output, next_state = layers[name](context, (hidden[None], cell[None]))
-            context = context + output
-            states.append(torch.cat(next_state).detach().float())
-        context = context.reshape(-1, UNITS)
+        context = layers["squeeze"](down_3)
+        context = context + self._lstm("lstm_1", context, state)
+        context = context + self._lstm("lstm_2", context, state)
         up = (layers["expand"](context) + down_3).relu_()
-        up = (layers["up_3"](up) + down_2).relu_()
-        up = (layers["up_2"](up) + down_1).relu_()
+        up = (layers["up_3"](up) + down_2).relu_().reshape(len(x), -1, WIDTH)
+        up = (layers["up_2"](torch.cat([up, self._lstm("local_lstm", up, state)], dim=2)) + down_1).relu_()
         up = layers["mix"](up).relu_()
-        return layers["local_gain"](up) + layers["global_gain"](context), context, torch.stack(states)
+        return layers["local_gain"](up) + layers["global_gain"](context), context

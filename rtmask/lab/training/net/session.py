@@ -8,13 +8,13 @@ from torch.nn import functional
 
 from rtmask.atomic import replacing
 from rtmask.dsp.frame import BANDS
-from rtmask.estimators.net.shape import UNITS
 from rtmask.lab.training.examples import Example
 from rtmask.lab.training.loss import LossWeights, dot, sound_loss
-from rtmask.lab.training.net.network import Network
+from rtmask.lab.training.net.heard import heard
+from rtmask.lab.training.net.network import Network, fresh_state
 
 DELAYS_MS = [32] * 22 + [16] + [8] * 8 + [4]  # Of a batch's clips. One network serves all the windows.
-WEIGHTS = LossWeights(waveform=6.0, envelope=16.0, disturbance=1.5, first_word=3.0)
+WEIGHTS = LossWeights(waveform=6.0, envelope=16.0, disturbance=1.5, first_word=3.0, lost_speech=3.0)
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
 WARM_UP_STEPS = 100
@@ -24,26 +24,25 @@ DECAY_SHARE = 0.7
 class Session:
     def __init__(self, network: Network, learning_rate: float) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        on_gpu = self.device.type == "cuda"
-        self.bfloat16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        # A GPU waits for the mixing at any precision.
+        self.bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         self.network, self.learning_rate = network.to(self.device), learning_rate
         matrices = [p for p in network.parameters() if p.ndim == 2]
         self.optimisers = [
             torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
             torch.optim.Adam([p for p in network.parameters() if p.ndim != 2], fused=True),
         ]
-        self.state = torch.zeros(2, 2, len(DELAYS_MS), UNITS, device=self.device)
+        self.state = fresh_state(len(DELAYS_MS), self.device)
         self.steps, self.seconds = 0, 0.0
 
     def step(self, batch: Example, fresh: object, share_done: float) -> float:
         """Learn from one batch. The learning rate falls to zero as `share_done` reaches 1."""
         features, noisy, clean, labels = (torch.as_tensor(part, device=self.device) for part in batch)
-        self.state[:, :, torch.as_tensor(fresh, device=self.device)] = 0
-        gain, log_odds, self.state = self.network(
-            features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16
-        )
+        for held in self.state.values():
+            held[:, torch.as_tensor(fresh, device=self.device)] = 0
+        gain, log_odds = self.network(features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16)
         surprise = functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="none")
-        loss = sound_loss(gain, noisy, clean, WEIGHTS)
+        loss = sound_loss(heard(gain[:, :, None] * noisy), noisy, clean, WEIGHTS)
         (
             loss + MASK_WEIGHT * surprise[..., :BANDS].mean() + VOICE_WEIGHT * surprise[..., BANDS].mean()
         ).backward()
