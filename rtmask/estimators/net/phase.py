@@ -19,7 +19,7 @@ from rtmask.options import MAX_CHANNELS
 PHASE_FEATURES = 4
 
 _OFFSET = CORE_BINS + LANES  # Of the imaginary parts.
-_HALF_FRAME_TURN = np.resize(np.float32([1, -1]), LANES)  # Of a tone at the centre of each bin.
+_HALF_FRAME_TURN = np.resize([1, -1], LANES).astype(np.float32)  # Of a tone at the centre of each bin.
 _TURNS = layout(real=("f4", CORE_BINS), imaginary=("f4", CORE_BINS), power=("f4", CORE_BINS))
 
 PHASE_MEMORY = layout(

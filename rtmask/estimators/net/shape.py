@@ -16,7 +16,10 @@ UNITS = 192  # Of the LSTMs that see the whole spectrum.
 
 
 class Layer(NamedTuple):
-    """One matrix, applied at `positions` places that lie `stride` inputs apart. Each has its own bias."""
+    """One matrix, applied at `positions` places that lie `stride` inputs apart. Each has its own bias.
+
+    The kernel takes one position or a multiple of 4, inputs in multiples of 8, and outputs of 16.
+    """
 
     positions: int
     inputs: int
