@@ -13,22 +13,8 @@ from rtmask.estimators.net.dense import dense, layer_record
 from rtmask.estimators.net.features import FEATURE_MEMORY, update_features
 from rtmask.estimators.net.shape import LAYERS, LSTMS, UNITS, WIDTH, Layer
 
-(
-    DOWN_1,
-    DOWN_2,
-    DOWN_3,
-    SQUEEZE,
-    LSTM,
-    _,
-    EXPAND,
-    UP_3,
-    LOCAL_LSTM,
-    UP_2,
-    MIX,
-    LOCAL_GAIN,
-    GLOBAL_GAIN,
-    MASK,
-) = LAYERS.values()
+DOWN_1, DOWN_2, DOWN_3, SQUEEZE, LSTM, _, *_UPWARDS = LAYERS.values()
+EXPAND, UP_3, LOCAL_LSTM, UP_2, MIX, LOCAL_GAIN, GLOBAL_GAIN, MASK = _UPWARDS
 CELL_LIMIT = 100  # Far into tanh's plateau, yet a cell that has counted for an hour comes back at once.
 
 
