@@ -17,7 +17,7 @@ MOST_TOKENS = 32  # Twice the longest sentence. It bounds what one runaway repet
 
 
 def main():
-    arguments = parse_arguments(__doc__, ["unprocessed", "net"], sentences=20)
+    arguments = parse_arguments(__doc__, ["unprocessed", "net", "net:20"], sentences=20)
     with (arguments.corpus / "speech/test/TRANSCRIPTS.tsv").open(encoding="utf-8") as table:
         texts = {Path(row[0]).stem: row[-1] for row in csv.reader(table, delimiter="\t")}
     mixtures = corpus_mixtures(arguments, texts.__contains__)

@@ -11,13 +11,15 @@ from rtmask.lab.mixing import mixtures
 
 
 def enhancer(name):
-    """For "unprocessed", a peer, an estimator, or an estimator at a delay such as "net@8"."""
+    """For "unprocessed", a peer, or an estimator: "net@8" sets its delay, "net:20" its max_attenuation."""
     if name == "unprocessed":
         return lambda audio: audio
     if name in PEERS:
         return PEERS[name].enhance
+    name, _, decibels = name.partition(":")
     estimator, _, delay_ms = name.partition("@")
-    return functools.partial(rtmask.enhance, rate=RATE, estimator=estimator, delay_ms=int(delay_ms or 32))
+    options = {"delay_ms": int(delay_ms or 32), "max_attenuation": float(decibels) if decibels else None}
+    return functools.partial(rtmask.enhance, rate=RATE, estimator=estimator, **options)
 
 
 def parse_arguments(description, systems, sentences=10):
