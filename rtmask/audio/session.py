@@ -114,6 +114,7 @@ class Session:
         try:
             self.relay.limiter["muted"] = True
             time.sleep(FADE_OUT_SECONDS + self.output.latency_seconds)
+            self.last_frame = self.heard_frames  # The silence while the devices close does not count.
             self._record()
         except Exception as error:
             self._error = self._error or error
