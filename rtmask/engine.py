@@ -8,13 +8,13 @@ from numba import types
 from numpy.typing import NDArray
 
 from rtmask.dsp.blocks import trace_array
-from rtmask.dsp.jit import python_entry
 from rtmask.dsp.loop import step_address
-from rtmask.dsp.memory import allocate, array_type
 from rtmask.dsp.plan import frame_samples, hop_samples, make_plan
 from rtmask.dsp.state import ESTIMATOR, PROGRESS_START, STATE, blank_state
 from rtmask.estimators.interface import Model
 from rtmask.estimators.model_file import load_model, shipped_model
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type
 from rtmask.options import Options, checked_channels, checked_rate
 
 _THRESHOLD_MARGIN = 1e-6  # Thresholds of exactly 0 and 1 have no odds.

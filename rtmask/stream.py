@@ -8,9 +8,9 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from rtmask.dsp.blocks import run_array
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import array_type
 from rtmask.engine import Engine
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import array_type
 from rtmask.options import MAX_CHANNELS, Keywords, Options, checked_rate
 
 SAMPLE_TYPES = tuple(map(np.dtype, ("float32", "float64", "int16", "int32")))

@@ -9,9 +9,9 @@ from rtmask.audio.drift import CHUNK_FRAMES, FOLLOWER, idle, interpolate, steer
 from rtmask.audio.limiter import LIMITER, limit
 from rtmask.audio.ring import RING, fetch, push
 from rtmask.dsp.blocks import run_block
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, fence, floats_at, layout, record_at, skip
 from rtmask.dsp.state import STATE
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, fence, floats_at, layout, record_at, skip
 from rtmask.options import MAX_CHANNELS
 
 # PortAudio's PaStreamCallback: input, output, frame count, times, status flags, user data.

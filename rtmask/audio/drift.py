@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from rtmask.audio.ring import fetch
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, round_up, skip
-from rtmask.dsp.simd import LANES, full, lanes, total
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, round_up, skip
+from rtmask.kernels.simd import LANES, full, lanes, total
 from rtmask.options import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 
 CHUNK_FRAMES = 256  # The most that `interpolate` makes in one call.

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, layout, record_at
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, layout, record_at
 
 GLIDE_SECONDS = 0.02
 HOLD_SECONDS = 0.03  # Longer than any pitch period, so that the limiter's gain does not ripple.

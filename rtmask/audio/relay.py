@@ -14,9 +14,9 @@ from rtmask.audio.drift import plan_follower
 from rtmask.audio.limiter import plan_limiter
 from rtmask.audio.ring import Ring
 from rtmask.audio.settings import HIGHEST_GAIN_DB, LOWEST_GAIN_DB, Settings
-from rtmask.dsp.jit import c_entry
-from rtmask.dsp.memory import allocate
 from rtmask.engine import Engine
+from rtmask.kernels.jit import c_entry
+from rtmask.kernels.memory import allocate
 from rtmask.options import MAX_CHANNELS, Options
 
 RING_SECONDS = 4  # How long the thread that feeds and drains the rings may be held up.

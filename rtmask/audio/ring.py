@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from rtmask.dsp.jit import kernel, python_entry
-from rtmask.dsp.memory import Floats, Record, allocate, fence, floats_at, layout, record_at
+from rtmask.kernels.jit import kernel, python_entry
+from rtmask.kernels.memory import Floats, Record, allocate, fence, floats_at, layout, record_at
 
 RING = layout(samples="i8", length="i8", channels="i8", written="i8")
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmask.dsp.bands import mel_edges_hz, triangles
-from rtmask.dsp.complex_simd import complex_vectors, imaginary, join, real, transpose
 from rtmask.dsp.frame import BANDS, CORE_RATE_HZ, PADDED_BANDS, WAVEFORM_SAMPLES
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, sqrt
+from rtmask.kernels.complex_simd import complex_vectors, imaginary, join, real, transpose
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, sqrt
 
 ENVELOPE_RATE_HZ = 4000
 WINDOW_ENVELOPES = 128  # 32 ms

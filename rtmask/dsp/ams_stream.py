@@ -9,11 +9,11 @@ from rtmask.dsp.ams import (
     modulation_spectra,
 )
 from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import kernel
 from rtmask.dsp.median import RUNNING_MEDIAN, update_median
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
-from rtmask.dsp.simd import full, lanes, maximum
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import full, lanes, maximum
 
 STEADY_FEATURE = 28.41  # Feature 0 of an envelope that is 1 throughout.
 # After near silence the median is tiny, and features would lie far from all that a model has seen.

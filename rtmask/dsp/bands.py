@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmask.dsp.frame import BANDS, CORE_BINS, POWER_FLOOR
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, layout
-from rtmask.dsp.simd import LANES, at, full, lanes, total
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, layout
+from rtmask.kernels.simd import LANES, at, full, lanes, total
 
 _WIDEST_BAND_BINS = 4 * LANES
 

@@ -6,9 +6,9 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Record, call, floats_at, record_at, row, skip
 from rtmask.dsp.state import STATE
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Record, call, floats_at, record_at, row, skip
 
 # Other samples count as zero: NaN, infinity, and those whose squares would overflow or be denormal.
 SMALLEST_SAMPLE = np.float32(1e-15)

@@ -5,10 +5,10 @@ reach into the past, so LAGS rows must be readable before a frame. A `stride` ab
 sample only, which is enough for signals far below the Nyquist frequency.
 """
 
-from rtmask.dsp.functions import clip
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, skip
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, maximum, sqrt, total
+from rtmask.kernels.functions import clip
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, skip
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, sqrt, total
 
 LAGS = 240
 HALF_SUMS_FLOATS = 2 * LAGS * LANES  # The products, then the lagged energies.

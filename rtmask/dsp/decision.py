@@ -2,13 +2,13 @@
 
 from rtmask.dsp.bands import bands_to_bins
 from rtmask.dsp.frame import BANDS, CORE_BINS, POWER_FLOOR, UPPER_BAND_BINS, UPPER_BANDS
-from rtmask.dsp.functions import copy
 from rtmask.dsp.gain import GAIN_RULE, soft_gain
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, record_at, row
 from rtmask.dsp.neighbourhood import ARM, plus_mean
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, maximum, total, where
 from rtmask.dsp.state import frame_before
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, record_at, row
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, total, where
 
 GLIDE_PER_STEP = 0.25
 TREBLE_BINS = 4 * LANES  # 6 to 8 kHz speaks for what lies above it.

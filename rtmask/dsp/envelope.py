@@ -3,9 +3,9 @@
 import numpy as np
 
 from rtmask.dsp.gammatone import OFFSET, in_groups
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, floats_at, skip
-from rtmask.dsp.simd import LANES, at, full, lanes, maximum
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, floats_at, skip
+from rtmask.kernels.simd import LANES, at, full, lanes, maximum
 
 SECTION_FLOATS = 6 * LANES  # b0, b1, b2, 1, a1, a2, as in scipy.
 SECTION_STATE_FLOATS = 4 * LANES

@@ -6,7 +6,7 @@ down the columns, all 16 at once. After a twiddle and a transposition, the same 
 
 import numpy as np
 
-from rtmask.dsp.complex_simd import (
+from rtmask.kernels.complex_simd import (
     complex_vectors,
     conjugate,
     imaginary,
@@ -18,9 +18,9 @@ from rtmask.dsp.complex_simd import (
     transpose,
     unzip,
 )
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, layout, skip
-from rtmask.dsp.simd import LANES, Vector, at, full
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, layout, skip
+from rtmask.kernels.simd import LANES, Vector, at, full
 
 MAX_ROWS = 192
 MAX_POINTS = 2 * LANES * MAX_ROWS

@@ -1,7 +1,7 @@
 """What is known about one 32 ms frame. Each stage fills in its fields, from this frame and the last."""
 
-from rtmask.dsp.memory import layout
-from rtmask.dsp.simd import LANES
+from rtmask.kernels.memory import layout
+from rtmask.kernels.simd import LANES
 
 CORE_RATE_HZ = 16_000
 FRAME_MS = 32

@@ -9,11 +9,11 @@ log odds. Its constants, the gain rule, are fitted with each model.
 import numpy as np
 
 from rtmask.dsp.frame import CORE_BINS, POWER_FLOOR
-from rtmask.dsp.functions import clip, copy, log, sigmoid
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout
 from rtmask.dsp.noise import START_UP_FRAMES
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, maximum, total
+from rtmask.kernels.functions import clip, copy, log, sigmoid
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, total
 
 BIN_CUES = 10
 FRAME_CUES = 24

@@ -6,11 +6,11 @@ Here and in the stages that follow, `rows` is a signal of 16 channels: one vecto
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.complex_simd import imaginary, join, real
 from rtmask.dsp.frame import CORE_RATE_HZ
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, round_up
-from rtmask.dsp.simd import LANES, at, full
+from rtmask.kernels.complex_simd import imaginary, join, real
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, round_up
+from rtmask.kernels.simd import LANES, at, full
 
 ORDER = 4
 GAMMATONE_STATE_FLOATS = 2 * ORDER * LANES

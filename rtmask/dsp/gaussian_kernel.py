@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.functions import exp
-from rtmask.dsp.jit import inline
-from rtmask.dsp.memory import Floats, round_up, skip
-from rtmask.dsp.simd import LANES, Vector, at, full
+from rtmask.kernels.functions import exp
+from rtmask.kernels.jit import inline
+from rtmask.kernels.memory import Floats, round_up, skip
+from rtmask.kernels.simd import LANES, Vector, at, full
 
 UNITS = 2 * LANES
 LANDMARK_BLOCK = 4

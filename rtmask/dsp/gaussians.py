@@ -5,10 +5,10 @@ come an offset and the i + 1 entries of row i of the triangular U, where U'U = S
 squaring keeps float32 accurate, as no large terms cancel.
 """
 
-from rtmask.dsp.functions import exp, log
-from rtmask.dsp.jit import inline
-from rtmask.dsp.memory import Floats
-from rtmask.dsp.simd import LANES, Vector, at, full, largest, total
+from rtmask.kernels.functions import exp, log
+from rtmask.kernels.jit import inline
+from rtmask.kernels.memory import Floats
+from rtmask.kernels.simd import LANES, Vector, at, full, largest, total
 
 COMPONENTS = LANES
 

@@ -7,14 +7,14 @@ from numba import types
 
 from rtmask.dsp.decision import decide_gain, smooth_probability
 from rtmask.dsp.frame import BANDS, FRAME
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import c_entry, kernel
-from rtmask.dsp.memory import Record, call, floats_at, record_at
 from rtmask.dsp.noise import track_noise
 from rtmask.dsp.plan import PLAN
-from rtmask.dsp.simd import full, lanes
 from rtmask.dsp.state import ESTIMATOR, STATE, frame_before
 from rtmask.dsp.stft import analyse, read_waveform, synthesise
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import c_entry, kernel
+from rtmask.kernels.memory import Record, call, floats_at, record_at
+from rtmask.kernels.simd import full, lanes
 
 _FRAME_FLOATS = FRAME.itemsize // 4
 

@@ -7,9 +7,9 @@ sorted rows removes the oldest value and inserts the newest, in all bands at onc
 import numpy as np
 
 from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, layout
-from rtmask.dsp.simd import full, lanes, maximum, minimum, where
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, layout
+from rtmask.kernels.simd import full, lanes, maximum, minimum, where
 
 MEDIAN_STEPS = 250  # 4 s
 _ABOVE_ALL = np.finfo(np.float32).max

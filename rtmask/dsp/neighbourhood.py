@@ -3,9 +3,9 @@
 import numpy as np
 
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats
-from rtmask.dsp.simd import lanes, where
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats
+from rtmask.kernels.simd import lanes, where
 
 ARM = 2
 _BAND = np.arange(PADDED_BANDS, dtype=np.float32)

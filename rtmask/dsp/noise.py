@@ -1,10 +1,10 @@
 """The speech-presence-probability noise tracker of Gerkmann & Hendriks (2012), and our start-up for it."""
 
 from rtmask.dsp.frame import BINS, POWER_FLOOR
-from rtmask.dsp.functions import exp, log
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Record
-from rtmask.dsp.simd import Vector, full, lanes, maximum, minimum, where
+from rtmask.kernels.functions import exp, log
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Record
+from rtmask.kernels.simd import Vector, full, lanes, maximum, minimum, where
 
 PRIOR_SNR = 10 ** (15 / 10)  # xi, the SNR that speech is taken to have where it is present.
 PRESENCE_MEMORY = 0.9

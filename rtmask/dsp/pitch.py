@@ -3,9 +3,9 @@
 import numpy as np
 
 from rtmask.dsp.correlogram import LAGS
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats
-from rtmask.dsp.simd import lanes
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats
+from rtmask.kernels.simd import lanes
 
 UNVOICED = 0
 SHORTEST_LAG = 32

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from rtmask.dsp.bands import BAND_PLAN, plan_bands
 from rtmask.dsp.fft import FFT_PLAN, MAX_POINTS, MAX_ROWS, plan_fft
 from rtmask.dsp.frame import FRAME_MS
-from rtmask.dsp.memory import allocate, layout, round_up
-from rtmask.dsp.simd import LANES
+from rtmask.kernels.memory import allocate, layout, round_up
+from rtmask.kernels.simd import LANES
 
 MAX_TAPS = MAX_ROWS
 

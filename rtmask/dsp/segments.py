@@ -1,8 +1,8 @@
 """Han & Wang's segments without the future: a running vote among neighbouring channels that move alike."""
 
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, layout
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, layout
 
 VOTE_MEMORY = 0.8
 VOTING_AGE = 3

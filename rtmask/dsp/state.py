@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rtmask.dsp.fft import scratch_floats, spectrum_floats
 from rtmask.dsp.frame import BINS, FRAME, PADDED_BANDS
 from rtmask.dsp.gain import GAIN_WORK
-from rtmask.dsp.jit import inline
-from rtmask.dsp.memory import ROWS, Record, allocate, layout, record_at, round_up, row
 from rtmask.dsp.neighbourhood import ARM
-from rtmask.dsp.simd import LANES
+from rtmask.kernels.jit import inline
+from rtmask.kernels.memory import ROWS, Record, allocate, layout, record_at, round_up, row
+from rtmask.kernels.simd import LANES
 from rtmask.options import MAX_CHANNELS
 
 # The seam between the frame loop and an estimator. Changing `STATE.estimator` to another of these switches

@@ -1,13 +1,13 @@
 """From samples to a frame's power, and from its gain back to samples."""
 
-from rtmask.dsp.complex_simd import imaginary, real
 from rtmask.dsp.fft import bins, forward, imaginary_offset, inverse
 from rtmask.dsp.frame import BINS, CORE_BINS, POWER_FLOOR, UPPER_BAND_BINS, UPPER_BANDS, WAVEFORM_SAMPLES
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, address_of, floats_at, row, skip
 from rtmask.dsp.plan import MAX_TAPS
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, total
+from rtmask.kernels.complex_simd import imaginary, real
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, address_of, floats_at, row, skip
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, total
 
 SILENT_ENERGY = 1e-24
 CHANNEL_MEMORY = 0.98

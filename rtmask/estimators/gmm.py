@@ -10,13 +10,13 @@ from rtmask.dsp.ams import FEATURES
 from rtmask.dsp.ams_stream import AMS_STREAM, HIGHEST_OVER_MEDIAN, STEADY_FEATURE, update_features
 from rtmask.dsp.bands import band_mean
 from rtmask.dsp.frame import BANDS, CORE_BINS, PADDED_BANDS
-from rtmask.dsp.functions import clip, log, sigmoid
 from rtmask.dsp.gaussians import COMPONENTS, log_likelihood, table_rows
-from rtmask.dsp.jit import inline
 from rtmask.dsp.median import MEDIAN_STEPS
-from rtmask.dsp.memory import Record, floats_at, layout, skip
-from rtmask.dsp.simd import LANES, at, full, lanes, sqrt
 from rtmask.estimators.interface import Estimator
+from rtmask.kernels.functions import clip, log, sigmoid
+from rtmask.kernels.jit import inline
+from rtmask.kernels.memory import Record, floats_at, layout, skip
+from rtmask.kernels.simd import LANES, at, full, lanes, sqrt
 
 CUES = ("likelihood_ratio", "presence", "posterior_snr", "level_over_median")
 CUE_MEMORIES = (0.0, 0.6, 0.95, 0.99)  # Each cue as it is now, and smoothed over 30 ms, 0.3 s and 1.6 s.

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from rtmask.dsp.frame import FRAME
 from rtmask.dsp.gain import GAIN_RULE
-from rtmask.dsp.jit import c_entry
-from rtmask.dsp.memory import allocate, layout
 from rtmask.dsp.plan import PLAN
+from rtmask.kernels.jit import c_entry
+from rtmask.kernels.memory import allocate, layout
 
 NOTHING = layout()
 

@@ -1,8 +1,8 @@
 """May & Gerkmann's SPP: each band's mean speech presence probability, weighted by power."""
 
 from rtmask.dsp.bands import band_mean
-from rtmask.dsp.memory import Record, floats_at
 from rtmask.estimators.interface import Estimator
+from rtmask.kernels.memory import Record, floats_at
 
 
 def estimate_spp(plan: Record, frame: Record, memory: Record, weights: Record) -> None:

@@ -5,14 +5,14 @@ principal components.
 """
 
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
-from rtmask.dsp.functions import clip, sigmoid
 from rtmask.dsp.gaussian_kernel import kernel_sums
-from rtmask.dsp.memory import Record, floats_at, layout
 from rtmask.dsp.pitch import UNVOICED
 from rtmask.dsp.segments import SEGMENTS, vote_in_segments
-from rtmask.dsp.simd import LANES, at, full, lanes, where
 from rtmask.estimators.interface import Estimator
 from rtmask.estimators.svm_features import FEATURES, FRONT_END, extract_features
+from rtmask.kernels.functions import clip, sigmoid
+from rtmask.kernels.memory import Record, floats_at, layout
+from rtmask.kernels.simd import LANES, at, full, lanes, where
 
 DIMENSIONS = 32
 LANDMARKS = 384

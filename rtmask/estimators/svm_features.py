@@ -25,12 +25,12 @@ from rtmask.dsp.envelope import (
     pitch_envelope,
 )
 from rtmask.dsp.frame import BANDS, BINS, PADDED_BANDS, POWER_FLOOR, WAVEFORM_SAMPLES
-from rtmask.dsp.functions import clip, copy, log
 from rtmask.dsp.gammatone import GAMMATONE_STATE_FLOATS, OFFSET, design_gammatones, filter_gammatones, spread
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
 from rtmask.dsp.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes, maximum, minimum, total, where
+from rtmask.kernels.functions import clip, copy, log
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, minimum, total, where
 
 ROW = PADDED_BANDS
 HOP = WAVEFORM_SAMPLES

@@ -15,13 +15,13 @@ from rtmask.dsp.ams import (
     modulation_spectra,
 )
 from rtmask.dsp.frame import BANDS, PADDED_BANDS, WAVEFORM_SAMPLES
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, record_at, round_up, skip
 from rtmask.dsp.plan import frame_samples
-from rtmask.dsp.simd import LANES
 from rtmask.engine import Engine
 from rtmask.estimators.gmm import ESTIMATOR
 from rtmask.estimators.interface import Model
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, record_at, round_up, skip
+from rtmask.kernels.simd import LANES
 from rtmask.lab.corpus import RATE, to_core_rate
 from rtmask.lab.mixing import energy
 from rtmask.options import Options, checked_rate

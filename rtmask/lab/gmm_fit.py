@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.functions import exp
 from rtmask.dsp.gaussians import COMPONENTS, log_likelihood, log_sum_exp, table_rows, whitened
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at, skip
-from rtmask.dsp.simd import LANES, at, full
+from rtmask.kernels.functions import exp
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at, skip
+from rtmask.kernels.simd import LANES, at, full
 
 FEWEST_VECTORS = 30
 VECTORS_PER_COMPONENT = 100

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from rtmask.dsp.bands import BAND_CENTRES_HZ
 from rtmask.dsp.blocks import run_block
 from rtmask.dsp.frame import BANDS
-from rtmask.dsp.jit import c_entry, python_entry
-from rtmask.dsp.memory import Record, array_type, record_at, row, skip
 from rtmask.dsp.plan import PLAN
 from rtmask.dsp.state import STATE, frame_before
 from rtmask.dsp.stft import analyse, synthesise
 from rtmask.engine import Engine
+from rtmask.kernels.jit import c_entry, python_entry
+from rtmask.kernels.memory import Record, array_type, record_at, row, skip
 from rtmask.mask import Mask, frame_times
 from rtmask.options import Options
 from rtmask.stream import SAMPLE_TYPES, channels_of, checked_audio

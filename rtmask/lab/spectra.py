@@ -7,9 +7,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from rtmask.dsp.fft import forward, scratch_floats, spectrum_floats
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at, record_at, skip
 from rtmask.dsp.plan import PLAN, make_plan
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at, record_at, skip
 
 
 def _transform_frames(plan_address: int, signal: Any, window: Any, hop: int, out: Any, scratch: Any) -> None:

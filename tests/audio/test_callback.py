@@ -98,7 +98,7 @@ TRACED = """
 import ctypes, faulthandler, llvmlite.binding, numba, numpy as np
 from rtmask.audio.callback import capture, render
 from rtmask.audio.relay import address_of
-from rtmask.dsp.memory import call
+from rtmask.kernels.memory import call
 from rtmask.estimators import NAMES
 from rtmask.options import Options
 from tests import signals

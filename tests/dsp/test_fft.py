@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from rtmask.dsp.fft import FFT_PLAN, MAX_ROWS, forward, inverse, plan_fft, scratch_floats, spectrum_floats
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at
 from rtmask.dsp.plan import window_pair
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at
 
 
 def there_and_back(plans, signal, window, spectrum, gain, out, scratch):

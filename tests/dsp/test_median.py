@@ -3,9 +3,9 @@ import pytest
 from numba import types
 
 from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.dsp.jit import python_entry
 from rtmask.dsp.median import MEDIAN_STEPS, RUNNING_MEDIAN, update_median
-from rtmask.dsp.memory import allocate, array_type, record_at, skip
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, record_at, skip
 
 
 def _run(address, values, medians):

@@ -4,12 +4,12 @@ import pytest
 
 import rtmask
 from rtmask.dsp.frame import BANDS
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at
 from rtmask.dsp.segments import SEGMENTS, vote_in_segments
 from rtmask.engine import Engine
 from rtmask.estimators.model_file import SHIPPED, shipped_model
 from rtmask.estimators.svm_features import AMS, PITCH, WHOLE
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at
 from rtmask.lab.training.svm import train
 from rtmask.options import Options
 from tests.signals import RATE, corpus, in_noise, noise, noisy, speech

@@ -4,10 +4,10 @@ import numpy as np
 
 from rtmask.dsp.bands import triangles
 from rtmask.dsp.frame import CORE_BINS
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats
-from rtmask.dsp.simd import LANES, at, full
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats
+from rtmask.kernels.simd import LANES, at, full
 
 NET_BANDS = 128
 PLAIN_BINS = 80

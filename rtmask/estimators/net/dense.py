@@ -12,9 +12,10 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
-from rtmask.dsp.simd import (
+from rtmask.estimators.net.shape import Layer
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import (
     FLOATS,
     LANES,
     at,
@@ -27,7 +28,6 @@ from rtmask.dsp.simd import (
     maximum,
     vector,
 )
-from rtmask.estimators.net.shape import Layer
 
 _INTEGERS, _PAIRS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(32), 2 * LANES)
 _sums = define_type("SumsType", _INTEGERS)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from rtmask.dsp.frame import POWER_FLOOR
-from rtmask.dsp.functions import log
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Record, floats_at, layout, skip
-from rtmask.dsp.simd import full, lanes, minimum, total
 from rtmask.estimators.net.bands import NET_BANDS, to_bands
 from rtmask.estimators.net.phase import PHASE_FEATURES, PHASE_MEMORY, phase_features
+from rtmask.kernels.functions import log
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Record, floats_at, layout, skip
+from rtmask.kernels.simd import full, lanes, minimum, total
 
 FEATURES = 5 + PHASE_FEATURES
 EDGE_BANDS = 2  # Zeros on either side, for the first convolution.

@@ -4,14 +4,14 @@ import numpy as np
 
 from rtmask.dsp.bands import band_mean
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
-from rtmask.dsp.functions import clip, copy, log, sigmoid, tanh
-from rtmask.dsp.jit import kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
-from rtmask.dsp.simd import lanes, maximum
 from rtmask.estimators.net.bands import NET_BANDS, to_bins
 from rtmask.estimators.net.dense import dense, layer_record
 from rtmask.estimators.net.features import FEATURE_MEMORY, update_features
 from rtmask.estimators.net.shape import LAYERS, LSTMS, UNITS, WIDTH, Layer
+from rtmask.kernels.functions import clip, copy, log, sigmoid, tanh
+from rtmask.kernels.jit import kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import lanes, maximum
 
 DOWN_1, DOWN_2, DOWN_3, SQUEEZE, LSTM, _, *_UPWARDS = LAYERS.values()
 EXPAND, UP_3, LOCAL_LSTM, UP_2, MIX, LOCAL_GAIN, GLOBAL_GAIN, MASK = _UPWARDS

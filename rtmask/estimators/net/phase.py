@@ -6,14 +6,14 @@ Each turn is 2 a conj(b) / (|a|^2 + |b|^2), a point in the unit disc. Both parts
 
 import numpy as np
 
-from rtmask.dsp.complex_simd import conjugate, imaginary, real
 from rtmask.dsp.fft import bins, imaginary_offset
 from rtmask.dsp.frame import CORE_BINS
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import inline, kernel
-from rtmask.dsp.memory import Floats, Record, floats_at, layout, skip
-from rtmask.dsp.simd import LANES, Vector, at, full, lanes
 from rtmask.estimators.net.bands import NET_BANDS, PLAIN_BINS, to_bands
+from rtmask.kernels.complex_simd import conjugate, imaginary, real
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes
 from rtmask.options import MAX_CHANNELS
 
 PHASE_FEATURES = 4

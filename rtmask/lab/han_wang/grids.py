@@ -19,9 +19,9 @@ from rtmask.dsp.envelope import (
     filter_sections,
 )
 from rtmask.dsp.gammatone import design_gammatones, erb_centres_hz, filter_gammatones, in_groups, spread
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at, skip
-from rtmask.dsp.simd import LANES, at
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at, skip
+from rtmask.kernels.simd import LANES, at
 from rtmask.lab.corpus import RATE, Signal
 from rtmask.lab.features import modulation_features
 from rtmask.lab.spectra import hann

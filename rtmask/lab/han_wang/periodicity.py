@@ -21,10 +21,10 @@ from rtmask.dsp.correlogram import (
     summarise,
 )
 from rtmask.dsp.envelope import ENVELOPE_STATE_FLOATS, pitch_envelope
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at, skip
 from rtmask.dsp.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch, state_before
-from rtmask.dsp.simd import LANES, at
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at, skip
+from rtmask.kernels.simd import LANES, at
 from rtmask.lab.corpus import RATE, Signal
 from rtmask.lab.han_wang.grids import MARGIN, Array, blank_rows, with_deltas
 

@@ -21,16 +21,16 @@ from rtmask.dsp.frame import (
     POWER_FLOOR,
     WAVEFORM_SAMPLES,
 )
-from rtmask.dsp.functions import copy
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import allocate, array_type, floats_at, record_at, skip
 from rtmask.dsp.neighbourhood import ARM, plus_mean
 from rtmask.dsp.noise import update_noise
 from rtmask.dsp.plan import PLAN, make_plan
-from rtmask.dsp.simd import full, lanes
 from rtmask.engine import Engine
 from rtmask.estimators.gmm import CUES, ESTIMATOR
 from rtmask.estimators.interface import Model
+from rtmask.kernels.functions import copy
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import allocate, array_type, floats_at, record_at, skip
+from rtmask.kernels.simd import full, lanes
 from rtmask.lab.corpus import RATE, Signal
 from rtmask.lab.features import mel_envelopes, modulation_features, sentence_median
 from rtmask.lab.spectra import power_spectra

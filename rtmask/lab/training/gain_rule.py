@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from rtmask.dsp.frame import BANDS, CORE_BINS
 from rtmask.dsp.gain import BIN_CUES, FRAME_CUES, GAIN_RULE
-from rtmask.dsp.memory import allocate
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Model
+from rtmask.kernels.memory import allocate
 from rtmask.lab.corpus import Signal
 from rtmask.lab.training.examples import draw_example, draw_first_word, stack
 from rtmask.lab.training.loss import LossWeights, sound_loss

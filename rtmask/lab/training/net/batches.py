@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.memory import Record
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Estimator, Model
 from rtmask.estimators.net.bands import NET_BANDS
 from rtmask.estimators.net.features import EDGE_BANDS, FEATURE_MEMORY, update_features
+from rtmask.kernels.memory import Record
 from rtmask.lab.corpus import RATE, Signal
 from rtmask.lab.training.examples import Example, draw_example, draw_first_word, stack
 from rtmask.lab.training.scenes import Scenes

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from rtmask.dsp.jit import inline
+from rtmask.kernels.jit import inline
 
 # numba types that have no Python counterpart, named for annotations.
 Record = Any

@@ -7,13 +7,13 @@ import sys
 import pytest
 from numba.core.errors import NumbaError
 
-from rtmask.dsp.jit import python_entry
+from rtmask.kernels.jit import python_entry
 
 # A copy of the package's root, with one kernel in one file and its entry point in another.
 PROGRAM = """
 import logging, pathlib, sys
 import rtmask
-from rtmask.dsp import jit
+from rtmask.kernels import jit
 logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
 jit._ROOT = pathlib.Path.cwd()
 rtmask.__path__.append("rtmask")
@@ -25,7 +25,7 @@ print(jit.python_entry(entry)())
 def write_kernels(folder, answer):
     (folder / "rtmask").mkdir(exist_ok=True)
     (folder / "rtmask/inner.py").write_text(
-        f"from rtmask.dsp.jit import kernel\n@kernel\ndef f(): return {answer}\n"
+        f"from rtmask.kernels.jit import kernel\n@kernel\ndef f(): return {answer}\n"
     )
     (folder / "rtmask/outer.py").write_text("from rtmask.inner import f\ndef entry(): return f()\n")
 

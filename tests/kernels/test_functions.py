@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from rtmask.dsp.functions import exp, log, sigmoid, tanh
-from rtmask.dsp.jit import python_entry
-from rtmask.dsp.memory import array_type
-from rtmask.dsp.simd import lanes
+from rtmask.kernels.functions import exp, log, sigmoid, tanh
+from rtmask.kernels.jit import python_entry
+from rtmask.kernels.memory import array_type
+from rtmask.kernels.simd import lanes
 
 
 def evaluate(x, out):

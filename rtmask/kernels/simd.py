@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from rtmask.dsp.memory import pointer_to
+from rtmask.kernels.memory import pointer_to
 
 LANES = 16
 Vector = Any  # For annotations.

@@ -2,9 +2,9 @@
 
 import math
 
-from rtmask.dsp.jit import inline
-from rtmask.dsp.memory import Floats
-from rtmask.dsp.simd import Vector, exponent, floor, from_bits, lanes, maximum, minimum
+from rtmask.kernels.jit import inline
+from rtmask.kernels.memory import Floats
+from rtmask.kernels.simd import Vector, exponent, floor, from_bits, lanes, maximum, minimum
 
 LN_2 = math.log(2)
 SQRT_2 = math.sqrt(2)

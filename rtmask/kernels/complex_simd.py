@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from rtmask.dsp.memory import pointer_to
-from rtmask.dsp.simd import (
+from rtmask.kernels.memory import pointer_to
+from rtmask.kernels.simd import (
     FLOATS,
     LANES,
     arithmetic,
