@@ -6,7 +6,12 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike, NDArray
 
-from rtmask.dsp.ams import (
+from rtmask.dsp.frame import BANDS, PADDED_BANDS, WAVEFORM_SAMPLES
+from rtmask.dsp.plan import frame_samples
+from rtmask.engine import Engine
+from rtmask.estimators.gmm import ESTIMATOR
+from rtmask.estimators.interface import Model
+from rtmask.features.ams import (
     ENVELOPE_WORK,
     FEATURES,
     STEP_ENVELOPES,
@@ -14,11 +19,6 @@ from rtmask.dsp.ams import (
     band_envelopes,
     modulation_spectra,
 )
-from rtmask.dsp.frame import BANDS, PADDED_BANDS, WAVEFORM_SAMPLES
-from rtmask.dsp.plan import frame_samples
-from rtmask.engine import Engine
-from rtmask.estimators.gmm import ESTIMATOR
-from rtmask.estimators.interface import Model
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, record_at, round_up, skip
 from rtmask.kernels.simd import LANES

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.gaussians import COMPONENTS, log_likelihood, log_sum_exp, table_rows, whitened
+from rtmask.estimators.gmm.gaussians import COMPONENTS, log_likelihood, log_sum_exp, table_rows, whitened
 from rtmask.kernels.functions import exp
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, floats_at, skip
@@ -41,7 +41,7 @@ class GaussianMixture:
         return peaks, np.concatenate([-whiteners @ self.means[:, :, None], whiteners], axis=2)
 
     def table(self) -> NDArray[np.float32]:
-        """The mixture as `rtmask.dsp.gaussians` reads it."""
+        """The mixture as `rtmask.estimators.gmm.gaussians` reads it."""
         count, dimensions = self.means.shape
         peaks, whiteners = self._whitening()
         table = allocate("f4", table_rows(dimensions) * COMPONENTS).reshape(-1, COMPONENTS)

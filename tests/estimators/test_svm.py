@@ -4,10 +4,10 @@ import pytest
 
 import rtmask
 from rtmask.dsp.frame import BANDS
-from rtmask.dsp.segments import SEGMENTS, vote_in_segments
 from rtmask.engine import Engine
 from rtmask.estimators.model_file import SHIPPED, shipped_model
-from rtmask.estimators.svm_features import AMS, PITCH, WHOLE
+from rtmask.estimators.svm.features import AMS, PITCH, WHOLE
+from rtmask.estimators.svm.segments import SEGMENTS, vote_in_segments
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, floats_at
 from rtmask.lab.training.svm import train

@@ -9,16 +9,16 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from rtmask.dsp.ams import WINDOW_ENVELOPES
-from rtmask.dsp.correlogram import energy_of
-from rtmask.dsp.envelope import (
+from rtmask.features.ams import WINDOW_ENVELOPES
+from rtmask.features.correlogram import energy_of
+from rtmask.features.envelope import (
     DECIMATION,
     DECIMATOR_TAPS,
     SECTION_STATE_FLOATS,
     decimate_magnitudes,
     filter_sections,
 )
-from rtmask.dsp.gammatone import design_gammatones, erb_centres_hz, filter_gammatones, in_groups, spread
+from rtmask.features.gammatone import design_gammatones, erb_centres_hz, filter_gammatones, in_groups, spread
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, floats_at, skip
 from rtmask.kernels.simd import LANES, at

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
-from rtmask.dsp.correlogram import LAGS
-from rtmask.dsp.pitch import UNVOICED
+from rtmask.features.correlogram import LAGS
+from rtmask.features.pitch import UNVOICED
 from rtmask.lab.corpus import Signal
 from rtmask.lab.han_wang.grids import Array, Grid, grid_named, with_deltas
 from rtmask.lab.han_wang.periodicity import (

@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import NDArray
 from scipy.signal import butter, sosfiltfilt
 
-from rtmask.dsp.correlogram import (
+from rtmask.features.correlogram import (
     HALF_SUMS_FLOATS,
     LAGS,
     correlate_channels,
@@ -20,8 +20,8 @@ from rtmask.dsp.correlogram import (
     sum_half_frame,
     summarise,
 )
-from rtmask.dsp.envelope import ENVELOPE_STATE_FLOATS, pitch_envelope
-from rtmask.dsp.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch, state_before
+from rtmask.features.envelope import ENVELOPE_STATE_FLOATS, pitch_envelope
+from rtmask.features.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch, state_before
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, floats_at, skip
 from rtmask.kernels.simd import LANES, at

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.gaussian_kernel import UNITS, kernel_sums, landmark_table
+from rtmask.estimators.svm.gaussian_kernel import UNITS, kernel_sums, landmark_table
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import array_type, floats_at, round_up, skip
 from rtmask.lab.han_wang.grids import Array

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
 from rtmask.atomic import replacing
-from rtmask.dsp.pitch import UNVOICED
+from rtmask.features.pitch import UNVOICED
 from rtmask.lab.corpus import RATE, Signal, to_core_rate
 from rtmask.lab.han_wang.context import apply_context
 from rtmask.lab.han_wang.grids import Array, Grid, grid_named

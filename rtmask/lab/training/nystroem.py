@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.gaussian_kernel import landmark_table
+from rtmask.estimators.svm.gaussian_kernel import landmark_table
 
 Array = NDArray[np.float32]
 

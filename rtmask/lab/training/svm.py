@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from rtmask.dsp.frame import BANDS
-from rtmask.dsp.gaussian_kernel import landmark_table
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Model
 from rtmask.estimators.svm import DIMENSIONS, ESTIMATOR, LANDMARKS, LARGEST_DEVIATION
-from rtmask.estimators.svm_features import AMS, FEATURES, MODULATION, PITCH
+from rtmask.estimators.svm.features import AMS, FEATURES, MODULATION, PITCH
+from rtmask.estimators.svm.gaussian_kernel import landmark_table
 from rtmask.lab.corpus import RATE, Recording, seconds_in
 from rtmask.lab.han_wang.svm import is_mixed, pooled_thresholds
 from rtmask.lab.ideal import ideal_mask

@@ -3,8 +3,8 @@ import pytest
 from scipy import signal
 
 import rtmask
-from rtmask.dsp.envelope import PITCH_BAND
-from rtmask.dsp.gammatone import erb_centres_hz
+from rtmask.features.envelope import PITCH_BAND
+from rtmask.features.gammatone import erb_centres_hz
 from rtmask.lab.features import modulation_features
 from rtmask.lab.han_wang.grids import MARGIN, grid_named, ideal_mask_on, kim_edges_hz, with_deltas
 from rtmask.lab.han_wang.periodicity import envelopes_of

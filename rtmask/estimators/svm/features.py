@@ -5,10 +5,11 @@ None depends on the input's level. Each feature is a row of PADDED_BANDS values.
 
 import numpy as np
 
-from rtmask.dsp.ams import FEATURES as AMS
-from rtmask.dsp.ams import STEP_ENVELOPES, WINDOW_ENVELOPES, modulation_spectra
 from rtmask.dsp.bands import BAND_CENTRES_HZ, band_mean
-from rtmask.dsp.correlogram import (
+from rtmask.dsp.frame import BANDS, BINS, PADDED_BANDS, POWER_FLOOR, WAVEFORM_SAMPLES
+from rtmask.features.ams import FEATURES as AMS
+from rtmask.features.ams import STEP_ENVELOPES, WINDOW_ENVELOPES, modulation_spectra
+from rtmask.features.correlogram import (
     HALF_SUMS_FLOATS,
     LAGS,
     correlate_channels,
@@ -17,16 +18,21 @@ from rtmask.dsp.correlogram import (
     sum_half_frame,
     summarise,
 )
-from rtmask.dsp.envelope import (
+from rtmask.features.envelope import (
     DECIMATION,
     DECIMATOR_TAPS,
     ENVELOPE_STATE_FLOATS,
     decimate_magnitudes,
     pitch_envelope,
 )
-from rtmask.dsp.frame import BANDS, BINS, PADDED_BANDS, POWER_FLOOR, WAVEFORM_SAMPLES
-from rtmask.dsp.gammatone import GAMMATONE_STATE_FLOATS, OFFSET, design_gammatones, filter_gammatones, spread
-from rtmask.dsp.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch
+from rtmask.features.gammatone import (
+    GAMMATONE_STATE_FLOATS,
+    OFFSET,
+    design_gammatones,
+    filter_gammatones,
+    spread,
+)
+from rtmask.features.pitch import SHORT_LAG_BIAS, UNVOICED, advance_pitch
 from rtmask.kernels.functions import clip, copy, log
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip

@@ -3,7 +3,7 @@ import pytest
 from numba import types
 
 from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.dsp.median import MEDIAN_STEPS, RUNNING_MEDIAN, update_median
+from rtmask.features.median import MEDIAN_STEPS, RUNNING_MEDIAN, update_median
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, record_at, skip
 

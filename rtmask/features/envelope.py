@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmask.dsp.gammatone import OFFSET, in_groups
+from rtmask.features.gammatone import OFFSET, in_groups
 from rtmask.kernels.jit import kernel
 from rtmask.kernels.memory import Floats, floats_at, skip
 from rtmask.kernels.simd import LANES, at, full, lanes, maximum

@@ -1,6 +1,7 @@
 """AMS features, step by step, over each band's running median: May & Gerkmann's normalisation made causal."""
 
-from rtmask.dsp.ams import (
+from rtmask.dsp.frame import PADDED_BANDS
+from rtmask.features.ams import (
     ENVELOPE_WORK,
     FEATURES,
     STEP_ENVELOPES,
@@ -8,8 +9,7 @@ from rtmask.dsp.ams import (
     band_envelopes,
     modulation_spectra,
 )
-from rtmask.dsp.frame import PADDED_BANDS
-from rtmask.dsp.median import RUNNING_MEDIAN, update_median
+from rtmask.features.median import RUNNING_MEDIAN, update_median
 from rtmask.kernels.functions import copy
 from rtmask.kernels.jit import kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip

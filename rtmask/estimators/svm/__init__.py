@@ -5,11 +5,11 @@ principal components.
 """
 
 from rtmask.dsp.frame import BANDS, PADDED_BANDS
-from rtmask.dsp.gaussian_kernel import kernel_sums
-from rtmask.dsp.pitch import UNVOICED
-from rtmask.dsp.segments import SEGMENTS, vote_in_segments
 from rtmask.estimators.interface import Estimator
-from rtmask.estimators.svm_features import FEATURES, FRONT_END, extract_features
+from rtmask.estimators.svm.features import FEATURES, FRONT_END, extract_features
+from rtmask.estimators.svm.gaussian_kernel import kernel_sums
+from rtmask.estimators.svm.segments import SEGMENTS, vote_in_segments
+from rtmask.features.pitch import UNVOICED
 from rtmask.kernels.functions import clip, sigmoid
 from rtmask.kernels.memory import Record, floats_at, layout
 from rtmask.kernels.simd import LANES, at, full, lanes, where

@@ -6,13 +6,13 @@ bands and the recent past. That is also the causal neighbourhood: a learned one,
 
 import math
 
-from rtmask.dsp.ams import FEATURES
-from rtmask.dsp.ams_stream import AMS_STREAM, HIGHEST_OVER_MEDIAN, STEADY_FEATURE, update_features
 from rtmask.dsp.bands import band_mean
 from rtmask.dsp.frame import BANDS, CORE_BINS, PADDED_BANDS
-from rtmask.dsp.gaussians import COMPONENTS, log_likelihood, table_rows
-from rtmask.dsp.median import MEDIAN_STEPS
+from rtmask.estimators.gmm.gaussians import COMPONENTS, log_likelihood, table_rows
 from rtmask.estimators.interface import Estimator
+from rtmask.features.ams import FEATURES
+from rtmask.features.ams_stream import AMS_STREAM, HIGHEST_OVER_MEDIAN, STEADY_FEATURE, update_features
+from rtmask.features.median import MEDIAN_STEPS
 from rtmask.kernels.functions import clip, log, sigmoid
 from rtmask.kernels.jit import inline
 from rtmask.kernels.memory import Record, floats_at, layout, skip

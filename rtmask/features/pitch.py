@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmask.dsp.correlogram import LAGS
+from rtmask.features.correlogram import LAGS
 from rtmask.kernels.jit import kernel
 from rtmask.kernels.memory import Floats
 from rtmask.kernels.simd import lanes

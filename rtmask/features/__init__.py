@@ -1,0 +1,1 @@
+"""Auditory features that gmm, svm and the papers share."""
