@@ -15,9 +15,9 @@ import soundfile
 
 import rtmask
 from bench.timing import command_seconds, in_blocks, interleaved, signal
-from rtmask.audio.relay import time_callback
 from rtmask.engine import Engine
 from rtmask.estimators import NAMES
+from rtmask.live.relay import time_callback
 from rtmask.options import Options
 from rtmask.stream import block_runner
 

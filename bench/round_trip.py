@@ -11,7 +11,7 @@ import time
 import numpy as np
 from scipy.signal import correlate
 
-from tests.audio.server import SoundServer
+from tests.live.server import SoundServer
 
 RATE_HZ = 48_000
 BUFFERS_AND_DELAYS_MS = ((64, 32), (32, 32), (32, 8), (16, 8), (8, 8), (8, 4), (4, 4))

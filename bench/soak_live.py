@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rtmask.audio.demo import noisy_sample
-from tests.audio.server import HOLDING, SPINNING, SoundServer
+from rtmask.files.demo import noisy_sample
+from tests.live.server import HOLDING, SPINNING, SoundServer
 
 GAP_SAMPLES = 16
 STALL_MS = 20

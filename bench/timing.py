@@ -8,7 +8,7 @@ import time
 import numpy as np
 import soxr
 
-from rtmask.audio.demo import noisy_sample
+from rtmask.files.demo import noisy_sample
 from rtmask.lab.training.synthetic import clicks, tones
 
 

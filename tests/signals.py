@@ -17,7 +17,7 @@ RATE = 16000
 @functools.cache
 def speech(rate=RATE, speed=1.0):
     """About six seconds of one clean voice. A speed other than 1 moves its pitch and formants."""
-    samples, _ = soundfile.read(Path(rtmask.__file__).parent / "audio/demo/speech.flac", dtype="float32")
+    samples, _ = soundfile.read(Path(rtmask.__file__).parent / "files/demo/speech.flac", dtype="float32")
     samples = soxr.resample(samples, RATE * speed, rate) if RATE * speed != rate else samples
     samples.flags.writeable = False
     return samples

@@ -17,7 +17,7 @@ import pytest
 import soundfile
 import soxr
 
-from rtmask.audio.demo import SPEECH_PATH
+from rtmask.files.demo import SPEECH_PATH
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -3,9 +3,9 @@
 import queue
 import threading
 
-from rtmask.audio.relay import Relay
 from rtmask.estimators import NAMES
 from rtmask.estimators.model_file import shipped_model
+from rtmask.live.relay import Relay
 
 VOLUME_STEP_DB = 2
 ATTENUATION_STEP_DB = 2

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rtmask.audio.settings import Settings
 from rtmask.cli import listening
 from rtmask.cli.masking import with_masking_options
+from rtmask.live.settings import Settings
 from rtmask.options import Options
 
 if TYPE_CHECKING:
-    from rtmask.audio.source import Block
+    from rtmask.files.source import Block
 
 BUFFER_MS = 100
 
@@ -20,7 +20,7 @@ BUFFER_MS = 100
 @with_masking_options
 def command(*, output: listening.Output = None, options: Options) -> None:
     """Hear a built-in sample before and after. With no sound device, both are written to files."""
-    from rtmask.audio.demo import noisy_sample
+    from rtmask.files.demo import noisy_sample
 
     noisy, rate = noisy_sample()
     try:
@@ -35,8 +35,8 @@ def command(*, output: listening.Output = None, options: Options) -> None:
 
 
 def _play(noisy: "Block", rate: int, settings: Settings, options: Options) -> None:
-    from rtmask.audio.playback import FileSession
-    from rtmask.audio.source import Source
+    from rtmask.files.source import Source
+    from rtmask.live.playback import FileSession
 
     source = Source(rate, 1, blocks=lambda: iter([noisy]))
     before = FileSession(source, settings, dataclasses.replace(options, max_attenuation=0))
@@ -53,8 +53,8 @@ def _play(noisy: "Block", rate: int, settings: Settings, options: Options) -> No
 
 
 def _write(noisy: "Block", rate: int, options: Options) -> None:
-    from rtmask.audio.source import AudioInfo
-    from rtmask.audio.writing import create_audio
+    from rtmask.files.source import AudioInfo
+    from rtmask.files.writing import create_audio
     from rtmask.stream import enhance
 
     versions = {"before": noisy, "after": enhance(noisy, rate, **vars(options))}

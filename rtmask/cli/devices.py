@@ -3,7 +3,7 @@
 
 def command() -> None:
     """List the sound devices."""
-    from rtmask.audio.devices import default_index, list_devices
+    from rtmask.live.devices import default_index, list_devices
 
     for kind in ("input", "output"):
         devices = list_devices(kind)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from rtmask.audio.session import Session
+    from rtmask.live.session import Session
 
 Output = Annotated[
     str | None,

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rtmask.audio.settings import Settings
 from rtmask.cli import listening
 from rtmask.cli.masking import with_masking_options
+from rtmask.live.settings import Settings
 from rtmask.options import Options, checked_rate
 
 
@@ -42,7 +42,7 @@ def command(
         raise ValueError(f"--duration must be more than 0 seconds, not {duration:g}")
     rate = None if rate is None else checked_rate(rate)
 
-    from rtmask.audio.live import live_session
+    from rtmask.live.microphone import live_session
 
     with (
         listening.on_stop_signal(

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rtmask.audio.settings import Settings
 from rtmask.cli import listening
 from rtmask.cli.masking import with_masking_options
+from rtmask.live.settings import Settings
 from rtmask.options import Options
 
 
@@ -28,8 +28,8 @@ def command(
         output=output, gain_db=gain, ceiling_db=ceiling, buffer_ms=buffer_ms, record=record, force=force
     )
 
-    from rtmask.audio.playback import FileSession
-    from rtmask.audio.reading import open_audio
+    from rtmask.files.reading import open_audio
+    from rtmask.live.playback import FileSession
 
     with open_audio(file) as source, listening.without_driver_messages():
         if record and record.exists() and record.samefile(file):

@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
-from rtmask.audio.formats import AUDIO_SUFFIXES, FORMATS
 from rtmask.cli.display import showing_progress
 from rtmask.cli.masking import with_masking_options
+from rtmask.files.formats import AUDIO_SUFFIXES, FORMATS
 from rtmask.options import Options, checked_channels, checked_rate
 from rtmask.progress import Progress
 
@@ -100,8 +100,8 @@ def _mask_one(
     force: bool,
     raw: tuple[int, int, str] | None,
 ) -> None:
-    from rtmask.audio.processing import output_name, process, remove_leftovers
-    from rtmask.audio.source import AudioInfo
+    from rtmask.files.processing import output_name, process, remove_leftovers
+    from rtmask.files.source import AudioInfo
 
     target = None if name == "-" else Path(name)
     if target is None:
@@ -146,7 +146,7 @@ def _late_progress(wanted: bool) -> Iterator[Progress]:
 def _mask_folder(
     source: Path, target: Path, options: Options, suffix: str | None, force: bool, jobs: int | None
 ) -> None:
-    from rtmask.audio.folders import process_folder
+    from rtmask.files.folders import process_folder
 
     def report(problem: str) -> None:
         print(f"rtmask: {problem}", file=sys.stderr)

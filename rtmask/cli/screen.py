@@ -12,12 +12,12 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from rtmask.audio.ring import Ring
-from rtmask.audio.session import Session
 from rtmask.cli.controls import Controls
 from rtmask.cli.keys import keyboard
 from rtmask.dsp.bands import BAND_CENTRES_HZ
 from rtmask.dsp.frame import BANDS
+from rtmask.live.ring import Ring
+from rtmask.live.session import Session
 
 COLUMN_SECONDS = 0.04
 COLUMNS_PER_DRAWING = 2

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from rtmask.audio.reading import find_audio, read_audio
+from rtmask.files.reading import find_audio, read_audio
 from rtmask.lab.corpus import RATE, Signal, to_core_rate
 from rtmask.lab.mixing import Mixture, energy, noise_gain
 

@@ -10,8 +10,8 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from rtmask.audio.reading import find_audio, read_audio
 from rtmask.dsp.frame import CORE_RATE_HZ
+from rtmask.files.reading import find_audio, read_audio
 from rtmask.progress import Progress, no_progress
 
 Signal = NDArray[np.float32]

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.audio.reading import open_audio
-from rtmask.audio.source import Source
 from rtmask.dsp.frame import BANDS, CORE_BINS
 from rtmask.engine import Engine
+from rtmask.files.reading import open_audio
+from rtmask.files.source import Source
 from rtmask.lab.ideal import ideal_mask
 from rtmask.lab.scores import MaskScore, score_mask
 from rtmask.lab.spectra import power_spectra

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from rtmask.audio.demo import noisy_sample
-from rtmask.audio.relay import time_callback
+from rtmask.files.demo import noisy_sample
+from rtmask.live.relay import time_callback
 from rtmask.options import Options
 from rtmask.stream import Stream, enhance
 

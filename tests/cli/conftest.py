@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.audio.server import PACKAGES, SoundServer, is_installed
+from tests.live.server import PACKAGES, SoundServer, is_installed
 
 
 @pytest.fixture

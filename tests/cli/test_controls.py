@@ -7,8 +7,8 @@ from rtmask.cli.controls import Controls
 from rtmask.estimators import NAMES
 from rtmask.options import Options
 from tests import signals
-from tests.audio.rooms import clicks, microphone_relay, through, tone
-from tests.audio.server import wait_until
+from tests.live.rooms import clicks, microphone_relay, through, tone
+from tests.live.server import wait_until
 
 
 def controlled(**options):

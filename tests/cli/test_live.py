@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from rtmask.audio.virtual_mic import virtual_microphone
+from rtmask.live.virtual_mic import virtual_microphone
 from tests import signals
-from tests.audio.server import HOLDING, RTMASK, patched, wait_until
+from tests.live.server import HOLDING, RTMASK, patched, wait_until
 
 LIVE = "live", "--buffer-ms", 200
 NOISY = signals.in_noise(signals.speech(), 10)[:64000]

@@ -9,10 +9,10 @@ import pytest
 import soundfile
 
 import rtmask
-from rtmask.audio.demo import noisy_sample
+from rtmask.files.demo import noisy_sample
 from tests import signals
-from tests.audio.rooms import tone
-from tests.audio.server import patched
+from tests.live.rooms import tone
+from tests.live.server import patched
 
 WITHOUT_PORTAUDIO = patched("import ctypes.util; ctypes.util.find_library = lambda name: None")
 
@@ -31,7 +31,7 @@ def test_a_file_longer_than_the_ring_is_played_whole_and_masked(server):
 
 def test_a_rate_and_channels_that_the_device_refuses_are_converted(server):
     only_48k_stereo = """
-from rtmask.audio.devices import Device
+from rtmask.live.devices import Device
 Device.accepts = lambda device, rate, channels: rate == 48000 and channels <= 2
 """
     centre_only = tone(0.5, rate=22050)[:, None] * np.eye(6)[2]
@@ -66,7 +66,7 @@ def test_an_empty_file_ends_and_no_file_is_recorded_over(server):
 
 def test_the_demo_plays_before_and_after_and_stops_on_ctrl_c(server):
     shortened = """
-import rtmask.audio.demo as demo
+import rtmask.files.demo as demo
 noisy, rate = demo.noisy_sample()
 demo.noisy_sample = lambda: (noisy[: 2 * rate], rate)
 """

@@ -14,7 +14,7 @@ import soundfile
 from rtmask import enhance
 from rtmask.cli import main
 from rtmask.estimators import NAMES
-from tests.audio.files import ffmpeg, needs_tools, tones, write_wav
+from tests.files.files import ffmpeg, needs_tools, tones, write_wav
 
 COMMAND = [sys.executable, "-m", "rtmask", "process"]
 _set_handler = signal.signal

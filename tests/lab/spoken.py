@@ -18,7 +18,7 @@ RATE = 16000
 @functools.cache
 def sentence():
     """The demo's 6.3 s of speech."""
-    return soundfile.read(Path(rtmask.__file__).parent / "audio/demo/speech.flac", dtype="float32")[0]
+    return soundfile.read(Path(rtmask.__file__).parent / "files/demo/speech.flac", dtype="float32")[0]
 
 
 def hiss(samples, seed=0, level=0.02):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rtmask.audio.reading import find_audio
 from rtmask.dsp.frame import WAVEFORM_SAMPLES
 from rtmask.features.median import MEDIAN_STEPS
+from rtmask.files.reading import find_audio
 from rtmask.lab.conditions import band_passed, in_room, load_rooms
 from rtmask.lab.corpus import RATE, Signal, load_folder, load_recording
 from rtmask.lab.may_gerkmann.icra import icra1, icra7, spectrum_filter

@@ -1,1 +1,0 @@
-"""Files, pipes and sound devices."""

@@ -1,0 +1,140 @@
+"""Masking a folder of recordings into another, on several threads."""
+
+import collections
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rtmask.engine import choose_model
+from rtmask.files.processing import identity, output_name, process, remove_leftovers
+from rtmask.files.reading import find_audio
+from rtmask.options import Options
+from rtmask.progress import Progress, no_progress
+
+
+@dataclass
+class Outcome:
+    """What became of each input."""
+
+    masked: list[Path] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)  # Their outputs were there already.
+    failed: dict[Path, str] = field(default_factory=dict)
+
+
+def process_folder(
+    source: Path,
+    target: Path,
+    options: Options,
+    *,
+    suffix: str | None = None,
+    force: bool = False,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+    report: Callable[[str], None] = lambda problem: None,
+) -> Outcome:
+    """Mask each recording in and below `source` to the same place below `target`.
+
+    A file that fails goes to `report` and does not stop the rest. `suffix` replaces the inputs' own.
+    """
+    options = replace(options, model=choose_model(options))  # Read, or refused, once for all files.
+    outputs = _outputs(source, target, suffix)
+    outcome, lock, stopping = Outcome(), threading.Lock(), threading.Event()
+
+    def fail(path: Path, problem: str) -> None:
+        with lock:
+            outcome.failed[path] = problem
+            report(problem)
+
+    pending = _pending(outputs, force, outcome.skipped, fail)
+    done_files, total_files = 0.0, len(pending)
+
+    def mask(path: Path) -> None:
+        counted = 0.0
+
+        def advance(stage: str, done: float, total: float) -> None:
+            nonlocal counted, done_files
+            if stopping.is_set():
+                raise CancelledError
+            part = min(done / total, 1) if total else 0
+            with lock:
+                done_files, counted = done_files + part - counted, part
+                progress("Masking files", round(done_files, 6), total_files)
+
+        try:
+            process(path, outputs[path], options, force=force, progress=advance)
+            outcome.masked.append(path)
+        except (ValueError, OSError) as error:
+            fail(path, str(error))
+        advance("", 1, 1)
+
+    folders = collections.defaultdict(list)
+    for path in pending:
+        folders[outputs[path].parent].append(path)
+    for folder, paths in folders.items():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            for path in paths:
+                fail(path, f"cannot write {outputs[path]}: {error.filename}: {error.strerror}")
+            total_files -= len(paths)
+
+    queue = iter([path for path in pending if path not in outcome.failed])  # Shared by the threads.
+
+    def work() -> None:
+        """A task for each file would wake the main thread as often, which slows short files down."""
+        for path in queue:
+            mask(path)
+
+    threads = min(jobs or _cores(), total_files) or 1
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for worker in as_completed([pool.submit(work) for _ in range(threads)]):
+            worker.result()
+    finally:  # After Ctrl-C, the running threads stop at their next block and remove what they have written.
+        stopping.set()
+        pool.shutdown()
+    for folder, paths in folders.items():
+        remove_leftovers(folder, (outputs[path].name for path in paths if path not in outcome.failed))
+    return outcome
+
+
+def _outputs(source: Path, target: Path, suffix: str | None) -> dict[Path, Path]:
+    if target.exists() and not target.is_dir():
+        raise ValueError(f"{target} is a file: a folder's output must be a folder")
+    if target.exists() and target.samefile(source):
+        raise ValueError(f"{target} is the input itself: choose another folder for the output")
+    if not (paths := find_audio(source, except_in=target)):
+        raise ValueError(f"{source} holds no audio files")
+    return {path: output_name(target.joinpath(*path.parts[len(source.parts) :]), suffix) for path in paths}
+
+
+def _pending(
+    outputs: dict[Path, Path], force: bool, skipped: list[Path], fail: Callable[[Path, str], None]
+) -> list[Path]:
+    """The inputs that are to be masked, the largest first so that the threads end together."""
+    inputs = {path: identity(path) for path in outputs}
+    input_files, claims = set(inputs.values()), collections.Counter(outputs.values())
+    pending = []
+    for path, output in outputs.items():
+        existing = identity(output)
+        if inputs[path] is None:
+            fail(path, f"cannot read {path}: it is a broken link, or not a file")
+        elif claims[output] > 1:
+            fail(path, f"{path} and another input would both become {output}: rename one")
+        elif existing and existing in input_files:
+            fail(path, f"{output} is one of the inputs: choose another folder for the output")
+        elif force or not existing:
+            pending.append(path)
+        elif output.stat().st_mtime < path.stat().st_mtime <= time.time():  # A recorder's clock may be ahead.
+            fail(path, f"{output} is older than its input: remove it, or add --force")
+        else:
+            skipped.append(path)
+    return sorted(pending, key=lambda path: -path.stat().st_size)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

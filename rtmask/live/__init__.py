@@ -1,0 +1,1 @@
+"""Sound devices, their callback and what guards it."""

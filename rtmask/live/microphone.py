@@ -1,0 +1,85 @@
+"""From a microphone to headphones, or to other programs."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rtmask.engine import Engine
+from rtmask.live import virtual_mic
+from rtmask.live.devices import Device, find_device, list_devices
+from rtmask.live.howl import HowlGuard
+from rtmask.live.relay import Relay
+from rtmask.live.session import Session
+from rtmask.live.settings import Settings
+from rtmask.options import Options
+
+SILENCE_HINT_SECONDS = 2
+HOWL_NOTICE = (
+    "Muted: feedback. The output leaks back into the microphone and howls. Use headphones or turn it down, "
+    "then press m or start again."
+)
+SILENCE_NOTICE = (
+    "The microphone delivers only zeros. Is it muted, or the wrong device? On macOS and Windows, allow this "
+    "terminal to use the microphone in the privacy settings."
+)
+
+
+class LiveSession(Session):
+    EARS = 2
+
+    def __init__(
+        self, microphone: Device, output: Device, rate: int | None, settings: Settings, options: Options
+    ) -> None:
+        ears = min(output.max_channels, self.EARS)
+        rate = output.choose_rate(rate, ears)
+        relay = Relay(Engine(rate, 1, options), settings, ears, microphone.choose_rate(rate, 1))
+        super().__init__(relay, settings, output, microphone)
+        self._guard = HowlGuard(relay)
+        self._awaiting_sound = True
+
+    def tend(self) -> None:
+        relay = self.relay
+        if not relay.limiter["muted"] and self._guard.howling():
+            relay.limiter["muted"] = True
+            self.notices.put(HOWL_NOTICE)
+        if self._awaiting_sound and relay.dry.written > SILENCE_HINT_SECONDS * relay.rate:
+            self._awaiting_sound = False
+            if not relay.dry.latest(SILENCE_HINT_SECONDS * relay.rate).any():
+                self.notices.put(SILENCE_NOTICE)
+
+
+class VirtualMicSession(LiveSession):
+    EARS = 1  # PipeWire would add two channels up, to 3 dB more.
+
+    def prepare(self) -> None:
+        source, sink = (self.routes[port] for port in self.ports)
+        # Choosing a new default device, such as the virtual microphone itself, can move these streams too.
+        sink.allows = lambda name: name == virtual_mic.SINK
+        source.allows = lambda name: name not in virtual_mic.OWN_SOURCES
+        if not (sink.device and sink.allows(sink.device.name)):
+            raise OSError("the sound server did not connect the output to the virtual microphone")
+        if source.device and not source.allows(source.device.name):
+            raise OSError("the virtual microphone would listen to itself. Choose a real one with --input")
+        self.notices.put(f"In the other program, choose the microphone '{virtual_mic.DESCRIPTION}'.")
+
+
+@contextlib.contextmanager
+def live_session(
+    microphone: str | None, rate: int | None, settings: Settings, options: Options, *, virtual: bool = False
+) -> Iterator[Session]:
+    """A session that is ready to run. With `virtual`, its output is a virtual microphone."""
+    if not virtual:
+        devices = find_device("input", microphone), find_device("output", settings.output)
+        yield LiveSession(*devices, rate, settings, options)
+        return
+    if settings.output is not None:
+        raise ValueError("--virtual-mic is itself the output: leave out --output")
+    with virtual_mic.virtual_microphone():
+        if virtual_mic.DEVICE not in (device.name for device in list_devices("output")):
+            raise OSError(
+                "--virtual-mic needs ALSA's pulse plugin. On Debian or Ubuntu, install libasound2-plugins"
+            )
+        devices = (
+            find_device("input", microphone or virtual_mic.DEVICE),
+            find_device("output", virtual_mic.DEVICE),
+        )
+        yield VirtualMicSession(*devices, rate or virtual_mic.RATE_HZ, settings, options)

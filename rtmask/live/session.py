@@ -1,0 +1,129 @@
+"""A relay on real devices, and the thread that looks after it: all that the callbacks must not do."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+from rtmask.files.source import AudioInfo, Write
+from rtmask.files.writing import create_audio
+from rtmask.live.callback import capture, render
+from rtmask.live.devices import Device, Port
+from rtmask.live.limiter import FADE_OUT_SECONDS
+from rtmask.live.relay import Relay, address_of
+from rtmask.live.settings import Settings
+from rtmask.live.sound_server import Route, connection
+
+TICK_SECONDS = 0.05
+
+
+class Session:
+    """`running` starts it. It ends when `done` is set: by the caller, at `last_frame`, or by an error."""
+
+    def __init__(
+        self, relay: Relay, settings: Settings, output: Device, microphone: Device | None = None
+    ) -> None:
+        self.relay, self.settings = relay, settings
+        self.done = threading.Event()
+        self.notices: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self.last_frame: int | None = None
+        self.output = self._port(output, relay.rate, relay.sink_channels, render, "rendered")
+        self.ports = [self.output]
+        if microphone and relay.microphone_rate:
+            self.ports.insert(0, self._port(microphone, relay.microphone_rate, 1, capture, "captured"))
+        self.routes: dict[Port, Route] = {}
+        self._error: BaseException | None = None
+        self._write: Write | None = None
+        self._recorded_frames = 0
+
+    def _port(self, device: Device, rate: int, channels: int, callback: Any, tally: str) -> Port:
+        relay, buffer_ms = self.relay, self.settings.buffer_ms
+        return Port(
+            device, rate, channels, buffer_ms, address_of(callback), relay.address, relay.state[tally]
+        )
+
+    def prepare(self) -> None:
+        """The last step before the sound starts. The devices are open."""
+
+    def tend(self) -> None:
+        """Called every tick."""
+
+    @property
+    def heard_frames(self) -> int:
+        return min(self.relay.heard.written, self.last_frame or self.relay.heard.written)
+
+    @property
+    def dropouts(self) -> int:
+        return self.relay.dropouts + sum(port.restarts for port in self.ports)
+
+    @property
+    def delays(self) -> str:
+        """The engine's, and an estimate of the rest: the output's buffer and the microphone's ring."""
+        relay = self.relay
+        waiting_samples = relay.follower["mean_spare_samples"] + relay.follower["largest_block"]
+        devices_ms = 1000 * (self.output.latency_seconds + waiting_samples / (relay.microphone_rate or 1))
+        masking_ms = 1000 * relay.engine.delay_samples / relay.rate
+        return f"delay {masking_ms:.0f} ms + about {devices_ms:.0f} ms in devices"
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Self]:
+        with contextlib.ExitStack() as stack:
+            if self.settings.record:
+                info = AudioInfo(self.relay.rate, self.relay.engine.channels)
+                self._write = stack.enter_context(
+                    create_audio(self.settings.record, info, force=self.settings.force)
+                )
+            server = stack.enter_context(connection("rtmask"))
+            for port in self.ports:
+                stack.callback(port.close)
+                port.open()
+            if server:
+                self.routes = {port: Route(server, port.device.kind) for port in self.ports}
+            for port, route in self.routes.items():
+                port.name += f" ({route.device.description})" if route.device else ""
+            self.prepare()
+            thread = threading.Thread(target=self._look_after, daemon=True)
+            self.relay.state["running"] = True
+            thread.start()
+            try:
+                yield self
+            except (OSError, KeyboardInterrupt) as error:  # Such as a closed terminal. The recording is kept.
+                self._error = self._error or error
+            finally:
+                self.done.set()
+                thread.join()
+        if self._error:
+            raise self._error
+
+    def _look_after(self) -> None:
+        try:
+            while not self.done.wait(TICK_SECONDS):
+                for port, route in self.routes.items():
+                    if not route.intact():
+                        raise port.gone()
+                for port in self.ports:
+                    port.tend(TICK_SECONDS)
+                self.tend()
+                self._record()
+                if self.heard_frames == self.last_frame:
+                    break
+        except Exception as error:
+            self._error = error
+        try:
+            self.relay.limiter["muted"] = True
+            time.sleep(FADE_OUT_SECONDS + self.output.latency_seconds)
+            self.last_frame = self.heard_frames  # The silence while the devices close does not count.
+            self._record()
+        except Exception as error:
+            self._error = self._error or error
+        self.done.set()
+
+    def _record(self) -> None:
+        if self._write and (stop := self.heard_frames) > self._recorded_frames:
+            block = self.relay.heard.read(self._recorded_frames, stop)
+            if self.relay.heard.written - self._recorded_frames > self.relay.heard.length:
+                raise OSError(f"{self.settings.record} ends early: the disk could not keep up")
+            self._recorded_frames = stop
+            self._write(block)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import scipy.signal
+
+from rtmask.options import Options
+from tests import signals
+from tests.live.rooms import BYPASS, guarded, microphone_relay, tone
+
+
+def room(rate, seed=0):
+    """A small loudspeaker's direct sound, and as much in a 0.3 s tail. Its highest resonance has gain 1."""
+    tail = np.random.default_rng(seed).standard_normal(rate // 4) * 1000 ** -(
+        np.arange(rate // 4) / rate / 0.3
+    )
+    response = np.concatenate([[np.linalg.norm(tail)], np.zeros(rate // 200), tail])
+    response = scipy.signal.lfilter(*scipy.signal.butter(2, [300, 5000], "band", fs=rate), response)
+    return response / np.abs(np.fft.rfft(response, 8 * rate)).max()
+
+
+def song(rate, notes_hz, vibrato):
+    """Legato notes of 1.2 s on one vowel, each swelling by 12 dB."""
+    time = np.arange(round(1.2 * rate) * len(notes_hz)) / rate
+    pitch = np.repeat(notes_hz, round(1.2 * rate)) * (1 + vibrato * np.sin(2 * np.pi * 5.5 * time))
+    phase = 2 * np.pi * np.cumsum(pitch) / rate
+    voice = sum(np.sin(k * phase) / k**1.5 for k in range(1, 9)) * 4 ** np.sin(np.pi * time / 1.2) ** 2
+    return 0.8 * voice / np.abs(voice).max() + 1e-3 * signals.noise(len(time))
+
+
+@pytest.mark.parametrize(
+    ("rate", "acoustic", "gain_db", "leak_db", "options"),
+    [
+        (16000, False, 6, 0, BYPASS),
+        (44100, False, 20, 0, Options()),
+        (16000, False, 0, 24, BYPASS),  # The microphone clips.
+        (16000, True, 6, 0, BYPASS),
+        (48000, True, 24, 0, Options()),
+        (16000, True, -20, 44, Options()),  # Quiet in the computer, and a loudspeaker turned right up.
+    ],
+)
+def test_a_howl_is_caught_within_a_second(rate, acoustic, gain_db, leak_db, options):
+    leak = (room(rate) if acoustic else np.ones(1)) * 10 ** (leak_db / 20)
+    relay = microphone_relay(rate, options, gain_db=gain_db)
+    heard, howled = guarded(relay, 0.1 * signals.in_noise(signals.speech(rate), 30), leak)
+    loud = np.flatnonzero(np.abs(heard) > 0.5 * min(1, 10 ** (gain_db / 20)))
+    assert howled and (not len(loud) or len(heard) - loud[0] < rate)
+    assert np.abs(heard).max() <= 10 ** (-1 / 20) + 1e-6
+
+
+@pytest.mark.parametrize("gain_db", [0, 20])
+@pytest.mark.parametrize(
+    "voice",
+    [
+        lambda: song(16000, [220, 262, 330, 440], vibrato=0.02),
+        lambda: song(16000, [110, 110, 880, 880], vibrato=0),
+        lambda: tone(5, 0.7, 2000),
+    ],
+    ids=["vibrato", "flat notes", "whistle"],
+)
+def test_loud_singing_is_neither_muted_nor_interrupted(voice, gain_db):
+    heard, howled = guarded(microphone_relay(gain_db=gain_db), voice())
+    assert not howled
+    levels_db = 10 * np.log10((heard[8000:].reshape(-1, 800) ** 2).mean(axis=1) + 1e-12)
+    assert np.abs(np.diff(levels_db)).max() < 6
+
+
+@pytest.mark.parametrize("gain_db", [0, 20])
+def test_loud_speech_is_not_muted(gain_db):
+    assert not guarded(microphone_relay(gain_db=gain_db), 1.8 * signals.speech())[1]
+
+
+def test_singing_beside_a_leak_too_weak_to_howl_is_not_muted():
+    assert not guarded(microphone_relay(), song(16000, [220, 330, 440], 0), 0.1 * room(16000))[1]
