@@ -31,8 +31,8 @@ def command(
     if not (0 <= start < math.inf and (duration is None or duration > 0)):
         raise ValueError("--start must be 0 s or more, and --duration more than 0 s")
 
-    from rtmask.lab.overview import survey
-    from rtmask.lab.plot import check_picture_path, draw_overview, save_figure
+    from rtmask.lab.plotting.figure import check_picture_path, draw_overview, save_figure
+    from rtmask.lab.plotting.overview import survey
 
     check_picture_path(target)
     with showing_progress() as progress:

@@ -34,7 +34,7 @@ def command(
     from rtmask.lab.may_gerkmann.experiment import run_experiment
     from rtmask.lab.may_gerkmann.figures import system_figure, threshold_figure
     from rtmask.lab.may_gerkmann.material import load_material
-    from rtmask.lab.plot import save_figure
+    from rtmask.lab.plotting.figure import save_figure
 
     record = out / "results.json"
     earlier = json.loads(record.read_bytes()) if shipped_only else None

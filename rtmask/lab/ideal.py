@@ -61,9 +61,7 @@ def ideal_mask(
         parts = [as_floats(part).reshape(len(part), channels_of(part)) for part in (speech, noise)]
         channel = np.square(parts[0] + parts[1]).sum(axis=0).argmax()
         mono = [to_core_rate(np.ascontiguousarray(part[:, channel]), rate) for part in parts]
-        return importlib.import_module("rtmask.lab.han_wang.grids").ideal_mask_on(
-            grid, *mono, local_criterion_db
-        )
+        return importlib.import_module("rtmask.lab.grids").ideal_mask_on(grid, *mono, local_criterion_db)
     criterion = 10 ** ((LOCAL_CRITERION_DB if local_criterion_db is None else local_criterion_db) / 10)
     binary = band_energies(speech, rate) > np.float64(criterion) * band_energies(noise, rate)
     points = frame_samples(rate)

@@ -7,8 +7,8 @@ import pytest
 
 from rtmask import enhance, estimate_mask, ideal_mask, score_mask
 from rtmask.lab import overview
-from rtmask.lab.overview import survey
-from rtmask.lab.plot import draw_overview
+from rtmask.lab.plotting.figure import draw_overview
+from rtmask.lab.plotting.overview import survey
 from rtmask.options import Options
 from tests.lab.spoken import RATE, dft, hiss, run, sentence, write
 

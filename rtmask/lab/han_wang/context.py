@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import shift, uniform_filter1d
 from scipy.special import expit
 
-from rtmask.lab.han_wang.grids import Array
+from rtmask.lab.grids import Array
 
 _REGIONS = 8
 _NEAR_FRAMES = 3

@@ -20,7 +20,7 @@ from rtmask.atomic import replacing
 from rtmask.estimators import NAMES
 from rtmask.estimators.model_file import shipped_model
 from rtmask.lab.corpus import RATE, Recording, Source, load_folder
-from rtmask.lab.han_wang.grids import grid_named, ideal_mask_on
+from rtmask.lab.grids import grid_named, ideal_mask_on
 from rtmask.lab.han_wang.observation import Hearing, ams_with_deltas, pitch_agreement
 from rtmask.lab.han_wang.periodicity import clean_pitch
 from rtmask.lab.han_wang.published import CONDITIONS, SEEN_CONDITIONS, SEEN_NOISES

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmask.lab.gmm_fit import FEWEST_VECTORS, GaussianMixture, fit_gmm
-from rtmask.lab.han_wang.grids import Array
+from rtmask.lab.grids import Array
 
 SUBCLASSES = 4  # Two of noise, then two of speech.
 _EM_ROUNDS = 20

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from rtmask.features.correlogram import LAGS
 from rtmask.features.pitch import UNVOICED
 from rtmask.lab.corpus import Signal
-from rtmask.lab.han_wang.grids import Array, Grid, grid_named, with_deltas
+from rtmask.lab.grids import Array, Grid, grid_named, with_deltas
 from rtmask.lab.han_wang.periodicity import (
     RESOLVED_CHANNELS,
     Lags,

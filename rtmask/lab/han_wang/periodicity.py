@@ -26,7 +26,7 @@ from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, floats_at, skip
 from rtmask.kernels.simd import LANES, at
 from rtmask.lab.corpus import RATE, Signal
-from rtmask.lab.han_wang.grids import MARGIN, Array, blank_rows, with_deltas
+from rtmask.lab.grids import MARGIN, Array, blank_rows, with_deltas
 
 HOP = 160
 RESOLVED_CHANNELS = 25  # Below 800 Hz a channel holds one harmonic. Above, several beat in its envelope.

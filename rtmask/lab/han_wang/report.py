@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from rtmask.atomic import replacing
 from rtmask.lab.corpus import RATE
+from rtmask.lab.grids import ideal_mask_on
 from rtmask.lab.han_wang.experiment import Condition, Results
-from rtmask.lab.han_wang.grids import ideal_mask_on
 from rtmask.lab.han_wang.published import CONDITIONS, PUBLISHED, SEEN_CONDITIONS, UNSEEN_NOISES
 from rtmask.lab.han_wang.systems import RECIPES
 from rtmask.lab.scores import score_mask

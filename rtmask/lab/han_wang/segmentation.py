@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, signal
 
 from rtmask.lab.corpus import RATE
-from rtmask.lab.han_wang.grids import MARGIN, Array, grid_named
+from rtmask.lab.grids import MARGIN, Array, grid_named
 from rtmask.lab.han_wang.periodicity import HOP
 
 Segments = NDArray[np.int32]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rtmask.estimators.svm.gaussian_kernel import UNITS, kernel_sums, landmark_table
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import array_type, floats_at, round_up, skip
-from rtmask.lab.han_wang.grids import Array
+from rtmask.lab.grids import Array
 from rtmask.lab.scores import score_mask
 from rtmask.lab.training.thresholds import best_threshold
 

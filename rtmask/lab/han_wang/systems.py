@@ -15,8 +15,8 @@ from scipy.special import expit
 from rtmask.atomic import replacing
 from rtmask.features.pitch import UNVOICED
 from rtmask.lab.corpus import RATE, Signal, to_core_rate
+from rtmask.lab.grids import Array, Grid, grid_named
 from rtmask.lab.han_wang.context import apply_context
-from rtmask.lab.han_wang.grids import Array, Grid, grid_named
 from rtmask.lab.han_wang.kim import KimClassifier
 from rtmask.lab.han_wang.observation import Hearing, Observation, PitchTracker, ams_with_deltas
 from rtmask.lab.han_wang.segmentation import drop_short_regions, relabel, voiced_segments

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmask.lab.corpus import RATE, Recording, Source, load_folder
+from rtmask.lab.grids import Array, grid_named, ideal_mask_on
 from rtmask.lab.han_wang.context import apply_context, fit_context
-from rtmask.lab.han_wang.grids import Array, grid_named, ideal_mask_on
 from rtmask.lab.han_wang.kim import fit_kim
 from rtmask.lab.han_wang.observation import Hearing, Observation, PitchTracker, ams_with_deltas, fit_tracker
 from rtmask.lab.han_wang.periodicity import Lags, clean_pitch

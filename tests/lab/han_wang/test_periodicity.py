@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rtmask.lab.han_wang.grids import MARGIN, grid_named
+from rtmask.lab.grids import MARGIN, grid_named
 from rtmask.lab.han_wang.observation import Hearing, fit_tracker, pitch_agreement
 from rtmask.lab.han_wang.periodicity import (
     clean_pitch,

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import signal
 
-from rtmask.lab.han_wang.grids import grid_named
+from rtmask.lab.grids import grid_named
 from rtmask.lab.han_wang.segmentation import drop_short_regions, onset_segments, relabel, voiced_segments
 from tests.signals import RATE, noise
 

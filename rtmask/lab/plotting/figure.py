@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rtmask.atomic import replacing
 from rtmask.dsp.bands import mel_edges_hz
-from rtmask.lab.overview import Overview
+from rtmask.lab.plotting.overview import Overview
 
 RANGE_DB = 70
 _TICKS_HZ = (250, 1000, 2000, 4000, 7000)

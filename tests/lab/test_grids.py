@@ -6,7 +6,7 @@ import rtmask
 from rtmask.features.envelope import PITCH_BAND
 from rtmask.features.gammatone import erb_centres_hz
 from rtmask.lab.features import modulation_features
-from rtmask.lab.han_wang.grids import MARGIN, grid_named, ideal_mask_on, kim_edges_hz, with_deltas
+from rtmask.lab.grids import MARGIN, grid_named, ideal_mask_on, kim_edges_hz, with_deltas
 from rtmask.lab.han_wang.periodicity import envelopes_of
 from tests.signals import RATE, level_db, noise, speech
 
