@@ -12,8 +12,8 @@ import soundfile
 
 import rtmask
 from bench.timing import cpu_seconds, signal
-from rtmask.audio import demo
 from rtmask.estimators import NAMES
+from rtmask.files import demo
 from rtmask.lab.scores import si_sdr
 
 RATE = 16000

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rtmask import enhance, estimate_mask, ideal_mask, score_mask
-from rtmask.lab import overview
+from rtmask.lab.plotting import overview
 from rtmask.lab.plotting.figure import draw_overview
 from rtmask.lab.plotting.overview import survey
 from rtmask.options import Options

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from rtmask.audio import encoding, sndfile
+from rtmask.files import encoding, sndfile
 from rtmask.files.formats import FORMATS
 from rtmask.files.processing import process
 from rtmask.files.source import AudioInfo, for_encoding
