@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from rtmask.atomic import remove_leftovers
 from rtmask.cli.display import showing_progress
 from rtmask.cli.masking import with_masking_options
 from rtmask.files.formats import AUDIO_SUFFIXES, FORMATS
@@ -100,7 +101,7 @@ def _mask_one(
     force: bool,
     raw: tuple[int, int, str] | None,
 ) -> None:
-    from rtmask.files.processing import output_name, process, remove_leftovers
+    from rtmask.files.processing import output_name, process
     from rtmask.files.source import AudioInfo
 
     target = None if name == "-" else Path(name)

@@ -9,8 +9,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rtmask.atomic import remove_leftovers
 from rtmask.engine import choose_model
-from rtmask.files.processing import identity, output_name, process, remove_leftovers
+from rtmask.files.processing import identity, output_name, process
 from rtmask.files.reading import find_audio
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,9 +16,6 @@ from rtmask.progress import Progress, no_progress
 from rtmask.stream import Stream
 
 _STANDARD_INPUT, _STANDARD_OUTPUT = 0, 1
-_PARTIAL = re.compile(
-    r"\.(.{1,47})\.[0-9a-f]{8}(\.wav)?\.part"
-)  # Longer names are cut, so could be another's.
 
 
 def process(
@@ -78,15 +74,6 @@ def identity(file: Path | int) -> tuple[int, int] | None:
     except OSError:
         return None
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-
-
-def remove_leftovers(folder: Path, finished: Iterable[str]) -> None:
-    """Remove the hidden parts that killed runs left of files that are now whole."""
-    names = set(finished)
-    with contextlib.suppress(OSError):
-        for entry in os.scandir(folder):
-            if (match := _PARTIAL.fullmatch(entry.name)) and match[1] in names:
-                Path(entry.path).unlink()
 
 
 @contextlib.contextmanager

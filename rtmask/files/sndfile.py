@@ -8,6 +8,7 @@ from pathlib import Path
 
 import soundfile
 
+from rtmask.atomic import partial_beside
 from rtmask.files.containers import chunks
 from rtmask.files.formats import Format
 from rtmask.files.source import ENCODINGS, AudioInfo, Block, Source, Write, cut_short, for_encoding
@@ -108,7 +109,7 @@ def soundfile_writer(path: Path, form: Format, info: AudioInfo) -> Iterator[Writ
         """Audio of unknown length starts as plain WAV, which more programs read."""
         nonlocal sound
         sound.close()
-        plain = path.replace(path.with_suffix(".wav.part"))
+        plain = path.replace(partial_beside(path))
         try:
             sound = create("RF64")
             for block in soundfile.blocks(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from rtmask.atomic import replacing
+from rtmask.atomic import is_partial, replacing
 from rtmask.files.formats import FORMATS, Format, Unfit
 from rtmask.files.pipes import stream_writer
 from rtmask.files.sndfile import soundfile_writer
@@ -32,7 +32,7 @@ def create_audio(path: Path, info: AudioInfo, *, force: bool = False) -> Iterato
     except Unfit as unfit:
         raise ValueError(f"cannot write {path}: {unfit}") from None
     except OSError as error:
-        if not str(error.filename).endswith(".part"):  # The caller's, not this file's.
+        if not is_partial(error.filename):  # The caller's, not this file's.
             raise
         cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
         raise OSError(f"cannot write {path}: {cause}") from None
