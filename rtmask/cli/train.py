@@ -22,6 +22,13 @@ def command(
     fine_tune: Annotated[
         bool, typer.Option("--fine-tune", help="net: start from the shipped model.")
     ] = False,
+    start: Annotated[Path | None, typer.Option(metavar="FILE", help="net: start from this model.")] = None,
+    learning_rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="R", help="net: the peak, by default 0.003 from scratch and 0.0003 from a model."
+        ),
+    ] = None,
     fit_gain: Annotated[
         bool,
         typer.Option("--fit-gain", help="spp, gmm, svm: adapt the soft gain to this data too. Needs torch."),
@@ -40,6 +47,8 @@ def command(
             seed=seed,
             minutes=minutes,
             fine_tune=fine_tune,
+            start=start,
+            learning_rate=learning_rate,
             fit_gain=fit_gain,
             force=force,
             progress=progress,

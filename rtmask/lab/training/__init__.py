@@ -7,7 +7,7 @@ from typing import Any
 
 from rtmask.estimators import find
 from rtmask.estimators.interface import Model
-from rtmask.estimators.model_file import save_model, shipped_model
+from rtmask.estimators.model_file import load_model, save_model, shipped_model
 from rtmask.lab.corpus import Source, load_folder
 from rtmask.lab.training.scenes import Scenes, split
 from rtmask.progress import Progress, no_progress
@@ -22,6 +22,8 @@ def train_model(
     seed: int = 0,
     minutes: float | None = None,
     fine_tune: bool = False,
+    start: str | os.PathLike[str] | None = None,
+    learning_rate: float | None = None,
     fit_gain: bool = False,
     force: bool = False,
     progress: Progress = no_progress,
@@ -30,12 +32,18 @@ def train_model(
 
     minutes: for "net", the time budget. It checkpoints beside `out`, and the same call resumes from there.
     fine_tune: for "net", start from the shipped model.
+    start: for "net", start from this model file.
+    learning_rate: for "net", the peak. It is 0.003 from scratch and 0.0003 from a model.
     fit_gain: for the others, also adapt the shipped soft gain to this data.
     force: replace `out` if it exists.
     """
     out, is_network = Path(out), find(estimator).gives_gain
     if (minutes is not None or fine_tune) and not is_network:
         raise ValueError(f"minutes and fine-tune are for net, not {estimator}")
+    if (start is not None or learning_rate is not None) and not is_network:
+        raise ValueError(f"start and learning-rate are for net, not {estimator}")
+    if fine_tune and start is not None:
+        raise ValueError("fine-tune starts from the shipped model: leave out either it or start")
     if fit_gain and is_network:
         raise ValueError(f"{estimator} always learns its gain: leave out fit-gain")
     if out.is_dir() or not os.access(out.parent, os.W_OK):
@@ -49,7 +57,10 @@ def train_model(
 
     checkpoint, own = out.with_name(f"{out.name}.checkpoint"), dict[str, Any]()
     if is_network:
-        own = {"checkpoint": checkpoint, "start": shipped_model(estimator) if fine_tune else None}
+        first = (
+            shipped_model(estimator) if fine_tune else None if start is None else load_model(start, estimator)
+        )
+        own = {"checkpoint": checkpoint, "start": first, "learning_rate": learning_rate}
         own |= {} if minutes is None else {"minutes": minutes}
     talkers, noises = load_folder(speech, progress), load_folder(noise, progress)
     model: Model = train(talkers, noises, seed=seed, progress=progress, **own)

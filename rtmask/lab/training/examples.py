@@ -65,7 +65,7 @@ def draw_example(
     """Mostly noisy speech; also nearly clean speech, noise alone, and audio at 8 kHz."""
     kind = rng.random()
     scene = scenes.draw(
-        frames / FRAMES_PER_SECOND, (35, 70) if kind < 0.05 else (18, 35) if kind < 0.12 else (-8, 18)
+        frames / FRAMES_PER_SECOND, (45, 70) if kind < 0.03 else (20, 50) if kind < 0.3 else (-8, 20)
     )
     speech, noise, rate = scene.speech * np.float32(kind < 0.96), scene.noise, RATE
     if rng.random() < 0.04:

@@ -22,7 +22,7 @@ from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
 
 DELAYS_MS = [32, 32, 32, 8]  # Of a batch's clips.
-WEIGHTS = LossWeights(waveform=5.0, envelope=0.5, disturbance=5.0, first_word=8.0)
+WEIGHTS = LossWeights(first_word=8.0)
 VOICE_WEIGHT = 2.0
 POOLED_BATCHES = 150
 USES_PER_BATCH = 3

@@ -1,4 +1,4 @@
-"""How far a masked spectrum is from the target."""
+"""How far a masked spectrum is from the clean one."""
 
 import functools
 from typing import NamedTuple
@@ -6,84 +6,72 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from rtmask.dsp.bands import mel_edges_hz, triangles
-from rtmask.dsp.frame import CORE_BINS, CORE_RATE_HZ
-from rtmask.lab.training.disturbance import disturbance
+from rtmask.dsp.frame import CORE_BINS
 
-RESIDUAL_NOISE = 0.015  # The target keeps this much of the noise, so the gain need not chase zero.
+COMPRESSION = 0.3  # Magnitudes to this power grow about as loudness does.
+COMPLEX_SHARE = 0.25  # Of the spectral error. The rest ignores the phase.
+LEAST_SPECTRAL_ERROR = 3e-4  # These two keep clips that are nearly right from ruling the gradient.
+LEAST_WAVEFORM_ERROR = 2e-4
 FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
-WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
-MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
 class LossWeights(NamedTuple):
-    """Beside the loudness error's 1. The first three answer to SI-SDR, STOI and PESQ."""
-
-    waveform: float
-    envelope: float
-    disturbance: float
-    first_word: float
-    lost_speech: float = 0.0
+    spectrum: float = 10.0
+    waveform: float = 2.0
+    envelope: float = 16.0
+    first_word: float = 3.0
+    lost_speech: float = 0.0  # How much more a magnitude counts when it is too small than when too large.
 
 
 @functools.cache
 def _tables(device: torch.device) -> tuple[Tensor, ...]:
-    """Weights that favour the low bins; third-octave bands from 150 Hz; mel bands."""
+    """Weights that favour the low bins, and third-octave bands from 150 Hz."""
     k = np.arange(CORE_BINS)
     band = np.round(3 * np.log2(np.maximum(k, 1) * 31.25 / 150))
-    tables = (k + 25) ** -0.5 / np.sum((k + 25) ** -0.5), band[:, None] == np.arange(15), MEL_FILTERS
+    tables = (k + 25) ** -0.5 / np.sum((k + 25) ** -0.5), band[:, None] == np.arange(15)
     return tuple(torch.tensor(table, dtype=torch.float32, device=device) for table in tables)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Re(a conj(b)), for spectra whose parts lie along the last axis but one."""
-    return torch.addcmul(a[..., 0, :] * b[..., 0, :], a[..., 1, :], b[..., 1, :])
+    (a_real, a_imaginary), (b_real, b_imaginary) = a.unbind(-2), b.unbind(-2)
+    return torch.addcmul(a_real * b_real, a_imaginary, b_imaginary)
 
 
 def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """The mean over clips. Arrays are (time, clips, ...).
+    """The mean over clips. Spectra are (time, clips, real and imaginary, core bins), at about unit power.
 
-    Errors are taken as logarithms per clip, so that a decibel counts the same at every SNR, above a floor
-    that keeps clean clips from dominating.
+    Errors are taken as logarithms per clip, so that a decibel counts the same at every SNR.
     """
-    bin_weights, third_octaves, mel_bands = _tables(masked.device)
-    with torch.no_grad():
-        target, clean_power = torch.lerp(clean, noisy, RESIDUAL_NOISE), dot(clean, clean)
-        power, target_power, cross = (
-            dot(noisy, noisy) + 1e-12,
-            dot(target, target) + 1e-12,
-            dot(noisy, target),
-        )
-        magnitude, target_magnitude = power.sqrt(), target_power.sqrt()
-        # Where the phase is wrong, less of the bin is worth keeping.
-        wanted_root = (0.8 * target_magnitude + 0.2 * cross / magnitude).sqrt()
-        root_floor, power_floor = 3e-4 * (magnitude @ bin_weights).mean(0), 2e-4 * power.mean((0, 2))
-    kept_power = dot(masked, masked)
+    bin_weights, third_octaves = _tables(masked.device)
+    power, clean_power = dot(noisy, noisy), dot(clean, clean)
+    kept_power, cross = masked.square().sum(2), (masked * clean).sum(2)
 
-    loudness_error = (((kept_power + 1e-12).sqrt().sqrt() - wanted_root).square() @ bin_weights).mean(0)
-    waveform_error = (masked - target).square().sum(2).mean((0, 2))
-    correlation = _envelope_correlation(
-        kept_power @ third_octaves, target_power @ third_octaves, power @ third_octaves
-    )
+    error = (spectral_error(kept_power, clean_power, cross, weights.lost_speech) @ bin_weights).mean(0)
+    waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
+    kept_bands, clean_bands, bands = (part @ third_octaves for part in (kept_power, clean_power, power))
+    first_words = (part[:FIRST_WORD_FRAMES].sum((0, 2)) for part in (kept_bands, clean_bands, bands))
     return (
-        (loudness_error + root_floor).log()
-        + weights.waveform * (waveform_error + power_floor).log()
-        - weights.envelope * correlation
-        + weights.disturbance * disturbance(kept_power, clean_power) * (clean_power.mean((0, 2)) > 0.01)
-        + weights.lost_speech * _lost_speech(kept_power @ mel_bands, clean_power @ mel_bands)
-        + weights.first_word
-        * _first_word_loss(
-            *(part[:FIRST_WORD_FRAMES].sum((0, 2)) for part in (kept_power, clean_power, power))
-        )
+        weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
+        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-9).log()
+        - weights.envelope * _envelope_correlation(kept_bands, clean_bands, bands)
+        + weights.first_word * _first_word_loss(*first_words)
     ).mean()
 
 
-def _lost_speech(kept: Tensor, clean: Tensor) -> Tensor:
-    """Recognisers mind a missing sound more than an added one. PESQ is the other way round."""
-    floor = WEAKEST_SPEECH * clean.mean((0, 2), keepdim=True) + 1e-4
-    return ((clean + floor) / (kept + floor)).log().relu().square().mean((0, 2))
+def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, lost_speech: float) -> Tensor:
+    """Each bin's squared error after compression. `cross` is the two spectra's `dot`.
+
+    The complex error is the magnitudes' plus 2 |kept| |clean| (1 - cos(the angle between them)).
+    """
+    kept_power, clean_power = kept_power + 1e-14, clean_power + 1e-14
+    kept, clean = ((COMPRESSION / 2 * power.log()).exp() for power in (kept_power, clean_power))
+    cosine = cross * clean_power.rsqrt() * kept_power.rsqrt()
+    excess = functional.leaky_relu(kept - clean, (1 + lost_speech) ** 0.5)
+    return torch.addcmul(excess.square(), kept * (2 * COMPLEX_SHARE * clean), 1 - cosine)
 
 
 def _first_word_loss(kept: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:

@@ -39,6 +39,7 @@ def train(
     progress: Progress = no_progress,
     minutes: float = 20,
     start: Model | None = None,
+    learning_rate: float | None = None,
     checkpoint: Path | None = None,
 ) -> Model:
     """Train for `minutes`, counting those already spent on `checkpoint` if that file exists.
@@ -47,6 +48,8 @@ def train(
     """
     if not 0 < minutes < np.inf:
         raise ValueError(f"minutes must be above 0, not {minutes}")
+    if learning_rate is not None and not 0 < learning_rate < 1:
+        raise ValueError(f"the learning rate must be between 0 and 1, not {learning_rate}")
     require_seconds(speech, LEAST_SPEECH_SECONDS, "speech")
     require_seconds(noise, LEAST_NOISE_SECONDS, "noise")
     (speech, held_speech), (noise, held_noise) = split(speech), split(noise)
@@ -54,9 +57,10 @@ def train(
     validation = [held_out.draw(4, (-5, 20)) for _ in range(count)]
 
     torch.manual_seed(seed)
-    session = (
-        Session(Network(), LEARNING_RATE) if start is None else Session(to_network(start), FINE_TUNING_RATE)
+    network, usual_rate = (
+        (Network(), LEARNING_RATE) if start is None else (to_network(start), FINE_TUNING_RATE)
     )
+    session = Session(network, learning_rate or usual_rate)
     if checkpoint is not None and checkpoint.exists():
         session.resume(checkpoint)
         _log.info("Resuming from %s, after %.1f minutes.", checkpoint, session.seconds / 60)

@@ -14,7 +14,8 @@ from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
 DELAYS_MS = [32] * 22 + [16] + [8] * 8 + [4]  # Of a batch's clips. One network serves all the windows.
-WEIGHTS = LossWeights(waveform=6.0, envelope=16.0, disturbance=1.5, first_word=3.0, lost_speech=3.0)
+WEIGHTS = LossWeights(lost_speech=0.5)
+GAIN_FLOOR = 1e-3  # Noise that is this far down is not chased further.
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
 WARM_UP_STEPS = 100
@@ -42,7 +43,9 @@ class Session:
             held[:, torch.as_tensor(fresh, device=self.device)] = 0
         gain, log_odds = self.network(features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16)
         surprise = functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="none")
-        loss = sound_loss(heard(gain[:, :, None] * noisy), noisy, clean, WEIGHTS)
+        loss = sound_loss(
+            heard((GAIN_FLOOR + (1 - GAIN_FLOOR) * gain[:, :, None]) * noisy), noisy, clean, WEIGHTS
+        )
         (
             loss + MASK_WEIGHT * surprise[..., :BANDS].mean() + VOICE_WEIGHT * surprise[..., BANDS].mean()
         ).backward()
