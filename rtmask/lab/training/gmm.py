@@ -18,7 +18,8 @@ from rtmask.lab.corpus import RATE, Recording, seconds_in
 from rtmask.lab.gmm_fit import FEWEST_VECTORS, fit_gmm
 from rtmask.lab.ideal import ideal_mask
 from rtmask.lab.parallel import run_jobs
-from rtmask.lab.training.scenes import Scenes, split
+from rtmask.lab.training.plain_scenes import PlainScenes
+from rtmask.lab.training.scenes import split
 from rtmask.lab.training.thresholds import TUNING_SNRS_DB, require_seconds, tune_thresholds
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
@@ -47,7 +48,9 @@ def train(
     rng, model = np.random.default_rng(seed), Model.blank(ESTIMATOR)
 
     def examples(stage: str, view: Callable[[Any], NDArray[np.float32]]) -> Examples:
-        jobs = [(model, Scenes(speech, noise, int(own)), view) for own in rng.integers(2**32, size=batches)]
+        jobs = [
+            (model, PlainScenes(speech, noise, int(own)), view) for own in rng.integers(2**32, size=batches)
+        ]
         return [
             scene
             for batch in run_jobs(_listen, jobs, batches, stage, progress, threads=True)
@@ -56,12 +59,12 @@ def train(
 
     _fit_mixtures(model, examples("Taking features", lambda memory: memory["roots"]), rng, progress)
     _fit_fusion(model, examples("Taking cues", lambda memory: memory["context"]), progress)
-    held_out = Scenes(held_speech, held_noise, seed)
+    held_out = PlainScenes(held_speech, held_noise, seed)
     tune_thresholds(model, (held_out.draw(5, TUNING_SNRS_DB) for _ in range(2 * batches)))
     return model
 
 
-def _listen(model: Model, scenes: Scenes, view: Callable[[Any], NDArray[np.float32]]) -> Examples:
+def _listen(model: Model, scenes: PlainScenes, view: Callable[[Any], NDArray[np.float32]]) -> Examples:
     """Run a batch of scenes, and keep a view of the estimator's memory as (frames, rows, bands)."""
     examples = []
     for seconds, snrs_db in BATCH_SCENES:

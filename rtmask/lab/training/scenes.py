@@ -1,19 +1,22 @@
-"""Random scenes to train on: a talker in noise, through some room, microphone and channel."""
+"""Scenes as calls really are: voices of every manner, that take turns, through rooms and equipment."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.fft
 
 from rtmask.lab.corpus import RATE, Recording, Signal
-from rtmask.lab.mixing import Mixture, energy, excerpt, noise_gain
-from rtmask.lab.training.synthetic import clicks, hiss, room_response, tones
+from rtmask.lab.mixing import Mixture
+from rtmask.lab.training.mishaps import block_levels_db, codec, gate, mute, noise_gate
+from rtmask.lab.training.plain_scenes import PlainScenes, rms, shape
+from rtmask.lab.training.synthetic import chirps, room_response, whine
+from rtmask.lab.training.voices import MANNERS, Singer
 
+MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
+MISHAP_SHARES = {noise_gate: 0.025, mute: 0.015, codec: 0.015}
 _MANY_RECORDINGS, _FEW_RECORDINGS = 50, 5
 _LONG_SAMPLES = 25 * RATE
 _HELD_OUT_SHARE = 0.08
-_KNOTS_HZ = np.geomspace(30, 8000, 12)
-_CURVE_HZ = np.linspace(0, RATE / 2, 2001)
 
 
 def split(recordings: Sequence[Recording]) -> tuple[list[Recording], list[Recording]]:
@@ -32,125 +35,97 @@ def _hold_out_every(nth: int, recordings: Sequence[Recording]) -> tuple[list[Rec
     return [r for i, r in enumerate(recordings) if i % nth], list(recordings[::nth])
 
 
-class Scenes:
-    """An endless, seeded supply. Reverberant speech counts as speech."""
+class Scenes(PlainScenes):
+    """Every voice is speech, however it sounds and wherever it stands. `rooms` are measured responses."""
 
-    def __init__(self, speech: Sequence[Recording], noise: Sequence[Recording], seed: int = 0) -> None:
-        self._speech, self._noise = speech, noise
-        self._rng = np.random.default_rng(seed)
-        # Long recordings hold more, but their talkers should not drown out the others.
-        weights = np.sqrt([len(recording.samples) for recording in speech])
-        self._talker_cdf = np.cumsum(weights) / weights.sum()
+    def __init__(
+        self,
+        speech: Sequence[Recording],
+        noise: Sequence[Recording],
+        seed: int = 0,
+        rate: int = RATE,
+        rooms: Sequence[Recording] = (),
+    ) -> None:
+        super().__init__(speech, noise, seed, rate)
+        self._rooms = rooms
 
     def draw(self, seconds: float, snr_db: tuple[float, float] = (-8, 22)) -> Mixture:
-        """A scene whose SNR is uniform in a range."""
-        samples, rng = round(seconds * RATE), self._rng
-        channel_db = self._channel_db()
-        speech, noise = self._voice(samples, channel_db), self._background(samples, channel_db)
-        if self._chance(0.15):  # The talker turns away, or comes closer.
-            speech *= 10 ** np.interp(
-                np.arange(samples), rng.integers(samples) + np.array([0, 800]), [0, rng.uniform(-0.7, 0.7)]
-            )
-        snr = rng.uniform(*snr_db)
-        noise *= noise_gain(speech, noise, snr)
-        self._add_pauses(speech)
-        if self._chance(0.025):  # A converter's offset.
-            noise += np.float32(_rms(speech) * 10 ** rng.uniform(-0.5, 1.1))
-        if self._chance(0.04):  # Clipping bends both parts alike.
-            magnitude = np.abs(speech + noise) + np.float32(1e-20)
-            bend = np.minimum(1, np.float32(rng.uniform(0.1, 0.7)) * magnitude.max() / magnitude)
-            speech, noise = speech * bend, noise * bend
-        return Mixture(speech, noise, snr_db=snr)
-
-    def _chance(self, probability: float) -> bool:
-        return self._rng.random() < probability
-
-    def _talker(self) -> Signal:
-        return self._speech[int(np.searchsorted(self._talker_cdf[:-1], self._rng.random()))].samples
-
-    def _span(self, samples: int, spread: float) -> int:
-        """How many samples to squeeze or stretch into `samples`, which moves pitch and formants."""
-        return scipy.fft.next_fast_len(int(samples * np.exp(self._rng.uniform(-spread, spread))), real=True)
+        scene = super().draw(seconds, snr_db)
+        speech, noise = scene.speech, scene.noise
+        for mishap, share in MISHAP_SHARES.items():
+            if self._chance(share):
+                speech, noise = mishap(speech, noise, self.rate, self._rng)
+        return Mixture(speech, noise, snr_db=scene.snr_db)
 
     def _voice(self, samples: int, channel_db: np.ndarray) -> Signal:
-        rng = self._rng
-        spread = rng.choice([0, 0.17, 0.45], p=[0.3, 0.62, 0.08])
-        source = excerpt(self._talker(), self._span(samples, spread), rng)
-        # Speech codecs dull the treble, so it is lifted more often than cut.
-        treble_db = np.interp(_CURVE_HZ, [3000, 5000], [0, rng.uniform(-1, 5)])
-        room = room_response(rng) if self._chance(0.2) else None
-        return _shape(source, samples, self._equaliser_db(3) + treble_db + channel_db, room)
+        """One voice throughout, or turns of 1.5 to 12 s. Later ones may differ in level and channel."""
+        rng, edges = self._rng, [0]
+        if self._chance(0.3 if samples < 10 * self.rate else 0.7):
+            while samples - edges[-1] > 3 * self.rate:
+                longest = min(12 * self.rate, samples - edges[-1] - self.rate)
+                edges.append(edges[-1] + int(rng.uniform(1.5 * self.rate, longest)))
+                if samples - edges[-1] < 11 * self.rate:
+                    break
+        turns = []
+        for start, stop in itertools.pairwise([*edges, samples]):
+            own_db = channel_db + (self._channel_db() if start and self._chance(0.6) else 0)
+            kind, level_db = rng.random(), rng.uniform(-10, 8) if start else 0
+            if kind < (0.45 if start else 0.07):
+                turn = self._made_voice(stop - start, own_db)
+            elif start and kind < 0.65:
+                turn, level_db = self._distant_voice(stop - start, own_db), rng.uniform(-20, -3)
+            else:
+                turn = super()._voice(stop - start, own_db)
+            turn *= np.float32(10 ** (level_db / 20) / rms(turn))
+            if start:
+                self._mute(turns[-1], len(turns[-1]), len(turns[-1]))
+                self._mute(turn, 0, int(rng.uniform(0, 0.6) * self.rate))
+            turns.append(turn)
+        return np.concatenate(turns)
 
-    def _add_pauses(self, speech: Signal) -> None:
-        """Silence first, or else the scene starts in mid-word; and now and then a long pause."""
-        if self._chance(0.55):
-            _mute(speech, 0, int(min(self._rng.uniform(0.1, 1.0) * RATE, len(speech) / 2)))
-        if len(speech) > 3 * RATE and self._chance(0.35):
-            start = int(self._rng.integers(len(speech) // 4, len(speech)))
-            _mute(speech, start, start + int(self._rng.uniform(0.1, 0.5) * len(speech)))
-
-    def _background(self, samples: int, channel_db: np.ndarray) -> Signal:
-        rng = self._rng
-        span = self._span(samples, 0.35 if self._chance(0.7) else 0)
-        source = np.zeros(span, np.float32)
-        for layer in range(rng.choice([1, 2, 3], p=[0.5, 0.35, 0.15])):
-            part = self._noise_layer(span)
-            source += part * np.float32(10 ** (rng.uniform(-18, 0) / 20 if layer else 0) / _rms(part))
-        if self._chance(0.15):
-            source *= np.exp(np.interp(np.arange(span), np.linspace(0, span, 6), rng.normal(0, 0.7, 6)))
-        tilt_db = (
-            -rng.uniform(0, 8) * np.log2(1 + _CURVE_HZ / rng.uniform(50, 800)) if self._chance(0.35) else 0
+    def _made_voice(self, samples: int, channel_db: np.ndarray) -> Signal:
+        singer = Singer(self._utterance(5 * self.rate // 2), self.rate, self._rng)
+        source = MANNERS[self._rng.choice(len(MANNERS), p=MANNER_SHARES)](singer, self._span(samples, 0.17))
+        return shape(
+            source, samples, self._equaliser_db(4) + channel_db, self._room() if self._chance(0.4) else None
         )
-        room = room_response(rng) if self._chance(0.25) else None
-        return _shape(source, samples, self._equaliser_db(5) + tilt_db + channel_db, room)
+
+    def _distant_voice(self, samples: int, channel_db: np.ndarray) -> Signal:
+        room = room_response(self._rng, self.rate, direct_db=(-7, 2))
+        return shape(
+            self._utterance(self._span(samples, 0.17)), samples, self._equaliser_db(4) + channel_db, room
+        )
+
+    def _utterance(self, samples: int) -> Signal:
+        """Gated between words: a recording's own floor would teach that faint noise is to be kept."""
+        source = super()._utterance(samples)
+        levels = block_levels_db(source, self.rate)
+        floor, loud = np.quantile(levels, [0.08, 0.95])
+        is_open = levels > np.clip(floor + 8, loud - 45, loud - 28)
+        return source * gate(is_open, self.rate, samples, early=4, hold=7, floor=0.01)
+
+    def _room(self) -> Signal:
+        if not self._rooms or self._chance(0.5):
+            return super()._room()
+        response = self._rooms[int(self._rng.integers(len(self._rooms)))].samples.astype(np.float32)
+        response = response[max(np.abs(response).argmax() - self.rate // 1000, 0) :][: self.rate]
+        # Most are of large rooms, from far away. Damping and more direct sound bring them to a call's.
+        response *= np.exp(
+            np.arange(len(response), dtype=np.float32) * (-self._rng.uniform(3, 20) / self.rate)
+        )
+        response *= np.float32(10 ** (self._rng.uniform(-14, 3) / 20) / np.linalg.norm(response))
+        response[0] += 1
+        return response
 
     def _noise_layer(self, samples: int) -> Signal:
-        rng, kind = self._rng, self._rng.random()
-        if kind < 0.15:
-            talkers = [excerpt(self._talker(), samples, rng) for _ in range(rng.integers(4, 13))]
-            return np.sum(
-                [voice * np.float32(rng.uniform(0.5, 1) / _rms(voice)) for voice in talkers], axis=0
-            )
-        if kind < 0.3:
-            return (hiss, hiss, clicks, tones)[rng.integers(4)](samples, rng)
-        recorded = excerpt(self._noise[int(rng.integers(len(self._noise)))].samples, samples, rng)
-        return recorded[::-1] if self._chance(0.1) else recorded
-
-    def _equaliser_db(self, deviation_db: float) -> np.ndarray:
-        return np.interp(_CURVE_HZ, _KNOTS_HZ, self._rng.normal(0, deviation_db, len(_KNOTS_HZ)))
+        if self._chance(0.03 if self.rate == RATE else 0.12):
+            return (chirps, whine)[self._rng.integers(2)](samples, self._rng, self.rate)
+        return super()._noise_layer(samples)
 
     def _channel_db(self) -> np.ndarray:
-        """Mostly the whole band; else a telephone's, a gentle band-pass, or a codec's low-pass."""
-        rng, kind = self._rng, self._rng.random()
-        if kind > 0.17:
-            return np.zeros_like(_CURVE_HZ)
-        low_hz, high_hz, order = rng.uniform(150, 400), rng.uniform(3300, 3900), rng.uniform(4, 24)
-        if kind < 0.07:
-            low_hz, high_hz, order = rng.uniform(300, 1200), rng.uniform(2500, 6000), 2
-        elif kind < 0.12:
-            low_hz, high_hz, order = 10, rng.uniform(3600, 7600), 60
-        high_pass = (low_hz / (_CURVE_HZ + 1)) ** (2 * min(order, 6))
-        return np.maximum(-10 * np.log10(1 + high_pass + (_CURVE_HZ / high_hz) ** (2 * order)), -90)
-
-
-def _rms(signal: Signal) -> float:
-    return np.sqrt(energy(signal) / len(signal)) + 1e-9
-
-
-def _mute(signal: Signal, start: int, stop: int) -> None:
-    """Silence a stretch, with fades of 20 ms outside it."""
-    fade = np.linspace(0, 1, RATE // 50, dtype=np.float32)
-    signal[start:stop] = 0
-    for edge in (signal[:start][::-1], signal[stop:]):
-        edge[: len(fade)] *= fade[: len(edge)]
-
-
-def _shape(source: Signal, samples: int, curve_db: np.ndarray, room: Signal | None) -> Signal:
-    """Resample `source` to about `samples`, filter it and put it in a room, all in one spectrum."""
-    points = scipy.fft.next_fast_len(samples, real=True)
-    spectrum = scipy.fft.rfft(source)[: points // 2 + 1]
-    gains = (10 ** (curve_db / 20)).astype(np.float32)
-    spectrum *= gains[np.arange(len(spectrum)) * (len(gains) - 1) // (points // 2)]
-    if room is not None:
-        spectrum *= scipy.fft.rfft(room, points)[: len(spectrum)]
-    return scipy.fft.irfft(spectrum, points)[:samples]
+        """Much of what is sampled at 48 kHz ends far below 24."""
+        if self.rate == RATE:
+            return super()._channel_db()
+        cut_hz = self._rng.uniform(7000, 22_000) if self._chance(0.3) else self.rate
+        treble_db = np.interp(self._curve_hz, [6000, 20_000], [0, self._rng.uniform(-10, 10)])
+        return treble_db + np.interp(self._curve_hz, [cut_hz, cut_hz + 500], [0, -80])

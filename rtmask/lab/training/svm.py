@@ -23,7 +23,8 @@ from rtmask.lab.mixing import Mixture
 from rtmask.lab.parallel import run_jobs
 from rtmask.lab.scores import score_mask
 from rtmask.lab.training.nystroem import Array, choose_landmarks, fit_nystroem, principal_projection
-from rtmask.lab.training.scenes import Scenes, split
+from rtmask.lab.training.plain_scenes import PlainScenes
+from rtmask.lab.training.scenes import split
 from rtmask.lab.training.thresholds import TUNING_SNRS_DB, best_threshold, require_seconds, tune_thresholds
 from rtmask.mask import estimate_mask
 from rtmask.options import Options
@@ -67,7 +68,7 @@ def train(
     batches = int(np.clip(seconds_in(speech) / 5, 10, MOST_BATCHES))
     rng, model = np.random.default_rng(seed), Model.blank(ESTIMATOR)
 
-    jobs = [(model, Scenes(speech, noise, int(own))) for own in rng.integers(2**32, size=batches)]
+    jobs = [(model, PlainScenes(speech, noise, int(own))) for own in rng.integers(2**32, size=batches)]
     _fit_svms(
         model,
         run_jobs(_take_features, jobs, batches, "Taking features", progress, threads=True),
@@ -75,7 +76,7 @@ def train(
         progress,
     )
 
-    held_out = Scenes(held_speech, held_noise, seed)
+    held_out = PlainScenes(held_speech, held_noise, seed)
     scenes = [held_out.draw(5, TUNING_SNRS_DB) for _ in range(max(batches // 2, 20))]
     labels = np.concatenate([ideal_mask(scene.speech, scene.noise, RATE).binary for scene in scenes])
     for done, tune in enumerate((_rethreshold, _tune_segments)):
@@ -86,7 +87,7 @@ def train(
     return model
 
 
-def _take_features(model: Model, scenes: Scenes) -> Batch:
+def _take_features(model: Model, scenes: PlainScenes) -> Batch:
     features, labels, worth = [], [], []
     for i, (seconds, snrs_db) in enumerate(BATCH_SCENES):
         scene, engine = scenes.draw(seconds, snrs_db), Engine(RATE, 1, Options(model=model))

@@ -7,57 +7,79 @@ from rtmask.lab.corpus import RATE, Signal
 _DECAY_60_DB = np.log(1000)
 
 
-def room_response(rng: np.random.Generator) -> Signal:
+def room_response(
+    rng: np.random.Generator, rate: int = RATE, direct_db: tuple[float, float] = (-3, 14)
+) -> Signal:
     """The direct sound, some early reflections and a decaying diffuse tail."""
-    reverberation_s, direct_to_reverberant_db = rng.uniform(0.15, 0.8), rng.uniform(-3, 14)
-    seconds = np.arange(int(reverberation_s * RATE), dtype=np.float32) / RATE
+    reverberation_s, direct_to_reverberant_db = rng.uniform(0.15, 0.8), rng.uniform(*direct_db)
+    seconds = np.arange(int(reverberation_s * rate), dtype=np.float32) / rate
     response = rng.standard_normal(len(seconds), np.float32) * np.exp(
         -seconds * np.float32(_DECAY_60_DB / reverberation_s)
     )
-    response[rng.integers(40, 800, 6)] *= 6
-    response[: rng.integers(30, 160)] = 0
+    response[rng.integers(rate // 400, rate // 20, 6)] *= 6
+    response[: rng.integers(30, 160) * rate // RATE] = 0
     response *= 10 ** (-direct_to_reverberant_db / 20) / np.linalg.norm(response)
     response[0] = 1
     return response
 
 
-def hiss(samples: int, rng: np.random.Generator) -> Signal:
+def hiss(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
     """White noise, steady or throbbing. The scene's equaliser colours it."""
     noise = rng.standard_normal(samples, np.float32)
     if rng.random() < 0.3:
-        knots = rng.normal(0, rng.uniform(0.2, 1), int(samples / RATE * rng.uniform(2, 20)) + 2)
+        knots = rng.normal(0, rng.uniform(0.2, 1), int(samples / rate * rng.uniform(2, 20)) + 2)
         noise *= np.exp(np.interp(np.linspace(0, len(knots) - 1, samples), np.arange(len(knots)), knots))
     return noise
 
 
-def clicks(samples: int, rng: np.random.Generator) -> Signal:
+def clicks(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
     """A few objects, struck again and again: keys, cutlery, hammers."""
-    seconds = np.arange(RATE // 4, dtype=np.float32) / RATE
+    seconds = np.arange(rate // 4, dtype=np.float32) / rate
     out = np.zeros(samples + len(seconds), np.float32)
     for _ in range(rng.integers(1, 4)):
         strike = rng.standard_normal(len(seconds), np.float32) * np.exp(-seconds * rng.uniform(40, 600))
-        for frequency_hz in np.exp(rng.uniform(np.log(150), np.log(7500), rng.integers(6))).tolist():
+        for frequency_hz in np.exp(
+            rng.uniform(np.log(150), np.log(rate * 15 / 32), rng.integers(6))
+        ).tolist():
             strike += (
                 rng.random()
                 * np.sin(2 * np.pi * frequency_hz * seconds)
                 * np.exp(-seconds * rng.uniform(15, 150))
             )
-        for start in rng.integers(samples, size=int(samples / RATE * rng.uniform(0.5, 4)) + 1):
+        for start in rng.integers(samples, size=int(samples / rate * rng.uniform(0.5, 4)) + 1):
             out[start : start + len(strike)] += rng.uniform(0.2, 1) * strike
     return out[:samples]
 
 
-def tones(samples: int, rng: np.random.Generator) -> Signal:
+def tones(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
     """Steady harmonic tones: one hum or whine throughout, or the notes of a tune."""
     out = np.zeros(samples, np.float32)
     wave = rng.standard_normal(24) * (rng.random(24) < 0.7) / np.arange(1, 25) ** rng.uniform(0.5, 2)
-    notes = 1 if rng.random() < 0.4 else int(samples / RATE * rng.uniform(2, 7)) + 1
+    notes = 1 if rng.random() < 0.4 else int(samples / rate * rng.uniform(2, 7)) + 1
     for _ in range(notes):
         start = 0 if notes == 1 else rng.integers(samples)
-        note = out[start : samples if notes == 1 else start + rng.integers(RATE // 8, RATE)]
+        note = out[start : samples if notes == 1 else start + rng.integers(rate // 8, rate)]
         pitch_hz = np.exp(rng.uniform(np.log(48), np.log(1500)))
-        period = np.fft.irfft(np.r_[0, 1, wave][: int(RATE / 2 / pitch_hz) + 1], 4096).astype(np.float32)
+        period = np.fft.irfft(np.r_[0, 1, wave][: int(rate / 2 / pitch_hz) + 1], 4096).astype(np.float32)
         n = np.arange(len(note))
-        decay_per_sample = 0 if notes == 1 else rng.uniform(0, 8) / RATE
-        note += period[(n * (pitch_hz * 4096 / RATE)).astype(int) % 4096] * np.exp(-decay_per_sample * n)
+        decay_per_sample = 0 if notes == 1 else rng.uniform(0, 8) / rate
+        note += period[(n * (pitch_hz * 4096 / rate)).astype(int) % 4096] * np.exp(-decay_per_sample * n)
     return out
+
+
+def chirps(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
+    """Short sweeps above the range of a voice's pitch: birds, squeaks and beepers."""
+    seconds = np.arange(int(rng.uniform(0.03, 0.4) * rate)) / rate
+    start_hz = rng.uniform(1800, 0.33 * rate)
+    sweep_hz = start_hz * np.exp(rng.uniform(-0.35, 0.35) * seconds / seconds[-1])
+    chirp = np.sin(2 * np.pi * np.cumsum(sweep_hz) / rate) * np.sin(np.pi * seconds / seconds[-1])
+    out = np.zeros(samples + len(chirp), np.float32)
+    for start in rng.integers(samples, size=int(samples / rate * rng.uniform(0.7, 5)) + 1):
+        out[start : start + len(chirp)] += rng.uniform(0.3, 1) * chirp
+    return out[:samples]
+
+
+def whine(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
+    """One steady high tone, as from a screen or a power supply."""
+    cycles = np.arange(samples) * rng.uniform(0.1, 0.45)
+    return np.sin((2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32))

@@ -1,6 +1,8 @@
 """One training run's network and optimisers: steps, and checkpoints to resume from."""
 
+import ctypes
 import pickle
+import platform
 from pathlib import Path
 
 import torch
@@ -20,10 +22,19 @@ MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
 WARM_UP_STEPS = 100
 DECAY_SHARE = 0.7
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once. Faulting them in again would take two fifths of each step."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**30)
 
 
 class Session:
     def __init__(self, network: Network, learning_rate: float) -> None:
+        _keep_freed_memory()
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         # A GPU waits for the mixing at any precision.
         self.bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

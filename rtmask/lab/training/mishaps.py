@@ -1,0 +1,64 @@
+"""What equipment does to a call before it arrives. Each takes and returns the speech and the noise."""
+
+import io
+
+import numpy as np
+import scipy.ndimage
+import scipy.signal
+import soundfile
+
+from rtmask.dsp.plan import frame_samples
+from rtmask.lab.corpus import Signal
+
+Parts = tuple[Signal, Signal]
+_GATE_BLOCKS_PER_SECOND = 125
+
+
+def block_levels_db(signal: Signal, rate: int) -> Signal:
+    """The level of every 8 ms."""
+    size = rate // _GATE_BLOCKS_PER_SECOND
+    blocks = np.pad(signal, (0, -len(signal) % size)).reshape(-1, size)
+    return 10 * np.log10(np.einsum("bn,bn->b", blocks, blocks) + np.float32(1e-20))
+
+
+def gate(is_open: np.ndarray, rate: int, samples: int, early: int, hold: int, floor: float) -> Signal:
+    """A gain for each sample, which is 1 from `early` blocks before an open block to `hold` after it."""
+    held = np.convolve(is_open, np.ones(early + hold + 1))[early:][: len(is_open)] > 0
+    gains = floor ** (1 - scipy.ndimage.uniform_filter1d(held.astype(np.float32), 3))
+    ramp = np.linspace(0, 1, rate // _GATE_BLOCKS_PER_SECOND, endpoint=False, dtype=np.float32)
+    return (gains[:, None] + np.diff(gains, append=gains[-1])[:, None] * ramp).ravel()[:samples]
+
+
+def noise_gate(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """The noise is heard only while there is speech."""
+    levels = block_levels_db(speech, rate)
+    is_open, floor = levels > levels.max() - rng.uniform(15, 30), 10 ** rng.uniform(-4, -1)
+    gain = gate(is_open, rate, len(speech), 1, int(rng.integers(10, 50)), floor)
+    return speech * gain, noise * gain
+
+
+def mute(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """For up to 2 s, only a converter's last bit is left."""
+    start, gain = rng.integers(len(speech)), np.ones(len(speech), np.float32)
+    gain[start : start + min(int(rng.uniform(0.05, 2) * rate), len(speech) // 2)] = 0
+    last_bit = np.float32((speech + noise).std() * 10 ** rng.uniform(-4, -2.5))
+    return speech * gain, noise * gain + (1 - gain) * last_bit * rng.integers(-1, 2, len(gain), np.int8)
+
+
+def codec(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """The mixture through Opus or MP3. Each bin of the result is shared out as it was before."""
+    noisy, file = speech + noise, io.BytesIO()
+    scale = np.float32(0.5 / (np.abs(noisy).max() + 1e-20))
+    container, kind, squeeze = [("OGG", "OPUS", (0.92, 0.99)), ("MP3", "MPEG_LAYER_III", (0.7, 0.95))][
+        rng.integers(2)
+    ]
+    soundfile.write(
+        file, scale * noisy, rate, kind, format=container, compression_level=rng.uniform(*squeeze)
+    )
+    file.seek(0)
+    coded = np.resize(soundfile.read(file, dtype="float32")[0], len(noisy)) / scale
+    of_speech, of_noise, of_coded = scipy.signal.stft([speech, noise, coded], nperseg=frame_samples(rate))[2]
+    speech_power = np.abs(of_speech) ** 2
+    share = np.sqrt(speech_power / (speech_power + np.abs(of_noise) ** 2 + np.float32(1e-30)))
+    speech = scipy.signal.istft(share * of_coded)[1][: len(coded)]
+    return speech, coded - speech
