@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rtmask.stream import Stream as Stream
     from rtmask.stream import enhance as enhance
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "Mask": "mask",
     "Stream": "stream",

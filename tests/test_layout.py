@@ -20,6 +20,7 @@ ORDER = [
     "features",
     "estimators",
     "engine",
+    "sealing",
     "stream",
     "mask",
     "files",

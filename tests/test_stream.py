@@ -16,6 +16,8 @@ from tests.signals import RATE, level_db, noise, noisy
     ("arguments", "message"),
     [
         ({"audio": np.zeros((2, 1000))}, r"transposed, so pass audio\.T"),
+        ({"audio": np.zeros((1, 1920))}, r"audio\.reshape\(-1, channels\)"),
+        ({"audio": bytes(640)}, r"np\.frombuffer\(data, np\.int16\)"),
         ({"audio": np.zeros((1000, 33))}, "1 to 32 channels"),
         ({"audio": np.zeros((1000, 0))}, "1 to 32 channels"),
         ({"audio": np.zeros((4, 4, 4))}, r"\(samples, channels\)"),
@@ -48,6 +50,11 @@ def test_bad_input_names_the_fix(function, arguments, message):
         (2, (2, 480), "transposed"),
         (2, (2, 16), "transposed"),
         (2, (480,), "set channels"),
+        (2, (1, 1920), r"packed, pass block\.reshape\(-1, 2\)"),
+        (1, (1, 1920), r"block\.reshape\(-1, channels\)"),
+        (1, (480, 0), "set channels"),
+        (1, (480, 1, 1), r"\(samples, channels\)"),
+        (1, (), r"\(samples, channels\)"),
         (1, (480, 2), "set channels"),
     ],
 )

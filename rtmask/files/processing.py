@@ -3,17 +3,17 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rtmask.files.formats import FORMATS
 from rtmask.files.pipes import raw_source, stream_writer, wav_source
 from rtmask.files.reading import open_audio
-from rtmask.files.source import AudioInfo, Block, Source, Write
+from rtmask.files.source import AudioInfo, Source, Write
 from rtmask.files.writing import create_audio
 from rtmask.options import Options, checked_channels, checked_rate
 from rtmask.progress import Progress, no_progress
-from rtmask.stream import Stream
+from rtmask.stream import Stream, aligned
 
 _STANDARD_INPUT, _STANDARD_OUTPUT = 0, 1
 
@@ -46,20 +46,10 @@ def process(
         stream = Stream(audio.rate, audio.channels, **vars(options))
         seconds, done = audio.frames / audio.rate if audio.frames else audio.seconds, 0
         with _created(target, audio, force, raw_output) as write:
-            for block in aligned(stream, audio.blocks()):
+            for block in aligned(stream.process, stream.delay, audio.blocks()):
                 write(block)
                 done += len(block)
                 progress(str(name), done / audio.rate, seconds or 0)
-
-
-def aligned(stream: Stream, blocks: Iterable[Block]) -> Iterator[Block]:
-    """`blocks` masked, without the stream's delay: as many samples as went in, at the same times."""
-    early = stream.delay
-    for block in blocks:
-        yield stream.process(block)[early:]
-        early = max(early - len(block), 0)
-    if early < stream.delay:
-        yield stream.flush()[early:]
 
 
 def output_name(path: Path, suffix: str | None) -> Path:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rtmask.dsp.frame import CORE_RATE_HZ
 from rtmask.files.reading import find_audio, read_audio
 from rtmask.progress import Progress, no_progress
+from rtmask.stream import strongest_channel
 
 Signal = NDArray[np.float32]
 RATE = CORE_RATE_HZ
@@ -32,14 +33,14 @@ def to_core_rate(audio: NDArray[np.float32], rate: int) -> NDArray[np.float32]:
 
 
 def load_recording(path: Path, name: str | None = None) -> Recording:
-    """The file's strongest channel: a down-mix could cancel."""
+    """The file's strongest channel."""
     audio, rate = read_audio(path)
-    energy = np.einsum("nc,nc->c", audio, audio)
-    if not np.isfinite(energy).all():
+    if not np.isfinite(audio).all():
         raise ValueError(f"{path} holds samples that are not numbers: remove it")
-    if not energy.any():
+    if not audio.any():
         raise ValueError(f"{path} is silent: remove it")
-    return Recording(name or path.stem, to_core_rate(np.ascontiguousarray(audio[:, energy.argmax()]), rate))
+    mono = np.ascontiguousarray(audio[:, strongest_channel(audio)])
+    return Recording(name or path.stem, to_core_rate(mono, rate))
 
 
 def load_folder(source: Source, progress: Progress = no_progress) -> list[Recording]:

@@ -23,9 +23,8 @@ from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type, record_at, round_up, skip
 from rtmask.kernels.simd import LANES
 from rtmask.lab.corpus import RATE, to_core_rate
-from rtmask.lab.mixing import energy
 from rtmask.options import Options, checked_rate
-from rtmask.stream import as_floats, channels_of, checked_audio
+from rtmask.stream import as_floats, channels_of, checked_audio, strongest_channel
 
 
 def _envelope_steps(work_address: int, signal: Any, envelopes: Any) -> None:
@@ -102,7 +101,8 @@ def ams_features(
         raise ValueError("audio must not hold NaN or infinity")
     if (steps := len(array) // step) < 2:
         return np.empty((0, BANDS, FEATURES), np.float32)
-    mono = max(as_floats(array).reshape(len(array), channels_of(array)).T, key=energy)
+    channels = as_floats(array).reshape(len(array), channels_of(array))
+    mono = channels[:, strongest_channel(channels)]
     # As in the engine, a step becomes 256 samples even where it is not quite 16 ms long.
     signal = to_core_rate(np.pad(mono, (0, step)), step * RATE // WAVEFORM_SAMPLES)[
         : steps * WAVEFORM_SAMPLES

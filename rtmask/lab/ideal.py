@@ -1,6 +1,5 @@
 """The ideal binary mask: 1 in the units where the speech beats the noise by the local criterion."""
 
-import importlib
 import math
 from typing import Any
 
@@ -11,10 +10,11 @@ from rtmask.dsp.bands import BAND_CENTRES_HZ, mel_edges_hz, triangles
 from rtmask.dsp.frame import BANDS, CORE_BINS
 from rtmask.dsp.plan import frame_samples
 from rtmask.lab.corpus import to_core_rate
+from rtmask.lab.grids import ideal_mask_on
 from rtmask.lab.spectra import power_spectra
 from rtmask.mask import Mask, frame_times
 from rtmask.options import checked_rate
-from rtmask.stream import as_floats, channels_of, checked_audio
+from rtmask.stream import as_floats, channels_of, checked_audio, strongest_channel
 
 LOCAL_CRITERION_DB = -5.0
 GRIDS = ("mel", "gammatone", "kim")
@@ -59,9 +59,9 @@ def ideal_mask(
         raise ValueError("speech and noise must not hold NaN or infinity")
     if grid != "mel":
         parts = [as_floats(part).reshape(len(part), channels_of(part)) for part in (speech, noise)]
-        channel = np.square(parts[0] + parts[1]).sum(axis=0).argmax()
+        channel = strongest_channel(parts[0] + parts[1])
         mono = [to_core_rate(np.ascontiguousarray(part[:, channel]), rate) for part in parts]
-        return importlib.import_module("rtmask.lab.grids").ideal_mask_on(grid, *mono, local_criterion_db)
+        return ideal_mask_on(grid, *mono, local_criterion_db)
     criterion = 10 ** ((LOCAL_CRITERION_DB if local_criterion_db is None else local_criterion_db) / 10)
     binary = band_energies(speech, rate) > np.float64(criterion) * band_energies(noise, rate)
     points = frame_samples(rate)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from rtmask import Stream, enhance
 from rtmask.files.pipes import raw_source, stream_writer, wav_source
-from rtmask.files.processing import aligned
 from rtmask.files.source import ENCODINGS, AudioInfo, for_encoding
+from rtmask.stream import aligned
 from tests.files.files import tones, write_wav
 
 seeded = settings(max_examples=40, derandomize=True, database=None, deadline=None)
@@ -106,7 +106,7 @@ def test_nothing_is_held_back_but_the_algorithms_delay(wav):
         source, stream = wav_source(incoming, "the pipe"), Stream(16000, delay_ms=8)
         write, masked, heard_bytes = (
             stream_writer(outgoing, source, raw=True),
-            aligned(stream, source.blocks()),
+            aligned(stream.process, stream.delay, source.blocks()),
             0,
         )
         for fed in range(50, 1000, 50):
@@ -121,5 +121,6 @@ def test_nothing_is_held_back_but_the_algorithms_delay(wav):
 def test_aligned_blocks_equal_enhance(lengths, delay_ms, lookahead):
     audio = tones()[: sum(lengths)].astype(np.float32)
     options = {"delay_ms": delay_ms, "lookahead": lookahead}
-    blocks = aligned(Stream(16000, **options), np.split(audio, np.cumsum(lengths, dtype=int)))
+    stream = Stream(16000, **options)
+    blocks = aligned(stream.process, stream.delay, np.split(audio, np.cumsum(lengths, dtype=int)))
     np.testing.assert_array_equal(np.concatenate([audio[:0], *blocks]), enhance(audio, 16000, **options))
