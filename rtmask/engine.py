@@ -8,9 +8,12 @@ from numba import types
 from numpy.typing import NDArray
 
 from rtmask.dsp.blocks import trace_array
+from rtmask.dsp.frame import BANDS, FRAME
+from rtmask.dsp.gain import GAIN_RULE
 from rtmask.dsp.loop import step_address
 from rtmask.dsp.plan import frame_samples, hop_samples, make_plan
-from rtmask.dsp.state import ESTIMATOR, PROGRESS_START, STATE, blank_state
+from rtmask.dsp.replay import remove_hops
+from rtmask.dsp.state import ESTIMATOR, GROUP, PROGRESS_START, SEQUENCE, STATE, blank_state, first_record
 from rtmask.estimators.interface import Model
 from rtmask.estimators.model_file import load_model, shipped_model
 from rtmask.kernels.jit import python_entry
@@ -22,6 +25,13 @@ _THRESHOLD_MARGIN = 1e-6  # Thresholds of exactly 0 and 1 have no odds.
 
 def _odds(probability: float) -> float:
     return probability / (1 - probability)
+
+
+def _checked_record(array: NDArray[Any], dtype: np.dtype, name: str) -> NDArray[Any]:
+    """Kernels reach it by address, and would read past the end of anything else."""
+    if not (isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == (1,)):
+        raise ValueError(f"the model's {name} must be one record of its estimator's type, as in Model.blank")
+    return array
 
 
 def choose_model(options: Options) -> Model:
@@ -38,9 +48,10 @@ def choose_model(options: Options) -> Model:
 
 
 class Engine:
-    """Kernels take `address`, that of the STATE record `state`, and run it with `dsp.blocks.run_block`.
+    """Kernels take `address`, that of a STATE record, and run it with `dsp.blocks.run_block`.
 
-    `use`, `set_max_attenuation` and `state["binary"]` may be changed while another thread runs the loop.
+    `use`, `set_max_attenuation` and `set_binary` may be called while another thread runs the loop. Nothing
+    else writes to the state: the views that the engine gives out are read-only.
     """
 
     def __init__(self, rate: int, channels: int, options: Options) -> None:
@@ -51,36 +62,47 @@ class Engine:
         self.delay_samples = (2 + self.lookahead) * self.hop_samples
         model = choose_model(options)
         self._plan = make_plan(self.rate, int(options.delay_ms))
-        self._blank = blank_state(self.frame_samples, self.hop_samples, self.channels, self.lookahead)
+        self._groups = 1 if options.link_channels else self.channels
+        self._blank = blank_state(
+            self.frame_samples, self.hop_samples, self.channels, self._groups, self.lookahead
+        )
         self._memory = allocate(np.uint8, len(self._blank))
         self.address: int = self._memory.ctypes.data
-        self.state: Any = np.ndarray(1, STATE, self._memory)[0]
         self._memory[:] = self._blank
-        self.state["step"], self.state["plan"] = step_address(), self._plan.ctypes.data
+        self._state: Any = np.ndarray(1, STATE, self._memory)[0]
+        self._state["step"], self._state["plan"] = step_address(), self._plan.ctypes.data
         self._seams: list[Any] = []
         self.use(model, options.threshold)
         self.set_max_attenuation(options.max_attenuation)
-        self.state["binary"], self.state["gliding_floor"] = options.mask == "binary", self.state["gain_floor"]
+        self.set_binary(options.mask == "binary")
+        self._state["gliding_floor"] = self._state["gain_floor"]
 
     def reset(self) -> None:
         """Forget all audio so far."""
         self._memory[PROGRESS_START:] = self._blank[PROGRESS_START:]
-        self.estimator_memory.view(np.uint8).fill(0)
+        self._estimator_memory.view(np.uint8).fill(0)
+        self._state["gliding_floor"] = self._state["gain_floor"]
 
     def set_max_attenuation(self, decibels: float | None) -> None:
         """Glide to this limit, or to the estimator's default for None."""
         self.max_attenuation_db = self.model.estimator.max_attenuation_db if decibels is None else decibels
-        self.state["gain_floor"] = 10 ** (-self.max_attenuation_db / 20)
+        self._state["gain_floor"] = 10 ** (-self.max_attenuation_db / 20)
+
+    def set_binary(self, binary: bool) -> None:
+        """Apply the 0/1 mask, or the soft gain."""
+        self.binary = self._state["binary"] = binary
 
     def use(self, model: Model, threshold: float | None = None) -> None:
         """Switch to `model`, with fresh memory, from the next frame on. The noise estimate carries over."""
         estimator, tuned = model.estimator, float(model.thresholds[self.lookahead])
+        weights = _checked_record(model.weights, estimator.weights, "weights")
+        gain_rule = _checked_record(model.gain_rule, GAIN_RULE, "gain_rule")
         chosen = tuned if threshold is None else min(max(threshold, _THRESHOLD_MARGIN), 1 - _THRESHOLD_MARGIN)
-        copies = 1 if estimator.reads_waveform else self.frame_samples // (2 * self.hop_samples)
-        memory, seam = allocate(estimator.memory, copies), allocate(ESTIMATOR)
+        sequences = 1 if estimator.reads_waveform else int(self._state["hops_per_step"])
+        memory, seam = allocate(estimator.memory, self._groups * sequences), allocate(ESTIMATOR)
         seam[0] = (
             estimator.address,
-            model.weights.ctypes.data,
+            weights.ctypes.data,
             memory.ctypes.data,
             memory.itemsize,
             estimator.reads_waveform,
@@ -90,22 +112,66 @@ class Engine:
             chosen,
             _odds(tuned),
             _odds(chosen) / _odds(tuned),
-            model.gain_rule.ctypes.data,
+            gain_rule.ctypes.data,
         )
         # A running loop may be in mid-frame with the seam before this one, so the last few stay alive.
-        self._seams = [*self._seams[-7:], (seam, memory, model)]
-        self.model, self.estimator_memory, self.threshold = model, memory, chosen
-        self.state["estimator"] = seam.ctypes.data
+        self._seams = [*self._seams[-7:], (seam, memory, weights, gain_rule)]
+        self.model, self._estimator_memory, self.threshold = model, memory, chosen
+        self._state["estimator"] = seam.ctypes.data
+
+    @property
+    def voice_probability(self) -> float:
+        """That any channel holds a voice, in the newest frame that has been decided."""
+        return float(self._state["voice_probability"])
+
+    @property
+    def band_probability(self) -> NDArray[np.float32]:
+        """A view of the mask's newest frame. A unit has the highest probability that any channel gives it."""
+        return self._view()["probability"][:BANDS]
+
+    @property
+    def gain(self) -> NDArray[np.float32]:
+        """A view of the first channel's gain for each bin, before the attenuation floor."""
+        return first_record(self._read_only(), "group_records", GROUP)["gain"][: self._plan[0]["bins"]]
+
+    @property
+    def cues(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Flat views of the soft gain's cues for the bins and for the frame, in a stream of one channel."""
+        frame_cues = first_record(self._read_only(), "sequences", SEQUENCE)["cues"]["frame_cues"]
+        return np.frombuffer(self._view()["gain_work"]["bin_cues"], "f4"), np.frombuffer(frame_cues, "f4")
+
+    @property
+    def frame(self) -> Any:
+        """A view of the first channel's newest FRAME record, in a stream with no lookahead."""
+        return first_record(self._read_only(), "frames", FRAME)
+
+    @property
+    def tracker(self) -> Any:
+        """A view of the first channel's TRACKER record."""
+        return first_record(self._read_only(), "sequences", SEQUENCE)["tracker"]
+
+    @property
+    def estimator_memory(self) -> NDArray[Any]:
+        """A view of the estimator's records. The first is the first channel's, at whole 16 ms steps."""
+        return np.frombuffer(
+            self._estimator_memory.view(np.uint8).data.toreadonly(), self._estimator_memory.dtype
+        )
+
+    def _read_only(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._memory.data.toreadonly(), np.uint8)
+
+    def _view(self) -> Any:
+        return np.ndarray(1, STATE, self._read_only())[0]
 
     def trace(self, audio: NDArray[Any], *watched: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-        """Run the whole hops of float `audio`, and return what each of `watched` held after each hop.
+        """Run float `audio`, and return what each of `watched` held when each 16 ms frame was decided.
 
-        These are contiguous float32 views of `state` or `estimator_memory`. Hop i ends the frame that
-        starts at sample (i + 1) * hop_samples - frame_samples.
+        These are contiguous float32 views from this engine. A stream's first frame is half before its start.
         """
         source = np.ascontiguousarray(audio, np.float32).reshape(len(audio), self.channels)
-        traces = [np.empty((len(source) // self.hop_samples, *view.shape), np.float32) for view in watched]
-        stretches = np.array([(view.ctypes.data, view.size) for view in watched], np.intp)
+        most_rows = len(source) // (self.frame_samples // 2) + 1
+        traces = [np.empty((most_rows, *view.shape), np.float32) for view in watched]
+        stretches = np.array([(view.ctypes.data, view.size) for view in watched], np.intp).reshape(-1, 2)
         sink = np.empty(self.hop_samples * self.channels, np.float32)
         arguments = (
             array_type("f4", 2, readonly=True),
@@ -113,25 +179,39 @@ class Engine:
             array_type(np.intp, 2),
             array_type(np.intp),
         )
-        python_entry(trace_array, types.intp, *arguments)(
+        rows = python_entry(trace_array, types.intp, *arguments)(
             self.address, source, sink, stretches, np.array([trace.ctypes.data for trace in traces], np.intp)
         )
-        return traces
+        return [trace[:rows] for trace in traces]
+
+    def replay(self, samples: NDArray[Any], gains: NDArray[np.float32]) -> None:
+        """Mask (samples, channels) in place by `gains`, above the floor, instead of by the estimator.
+
+        `gains` has a row for each hop, with a value for each bin up to the Nyquist frequency.
+        """
+        if (
+            samples.shape != (len(gains) * self.hop_samples, self.channels)
+            or gains.shape[1] > self.frame_samples // 2 + 1
+        ):
+            raise ValueError(
+                f"gains of the shape {gains.shape} do not fit samples of the shape {samples.shape}"
+            )
+        removals = np.ascontiguousarray((1 - self._state["gain_floor"]) * (1 - gains), np.float32)
+        python_entry(remove_hops, types.intp, array_type(samples.dtype, 2), array_type("f4", 2))(
+            self.address, samples, removals
+        )
 
     def __getstate__(self) -> tuple[Any, ...]:
-        options = self.options
+        options = dataclasses.replace(
+            self.options, max_attenuation=self.max_attenuation_db, mask="binary" if self.binary else "soft"
+        )
         if options.model is not None:  # The file may not exist where this is unpickled.
             options = dataclasses.replace(options, model=self.model)
-        return (
-            self.rate,
-            self.channels,
-            options,
-            self._memory[PROGRESS_START:].tobytes(),
-            self.estimator_memory.tobytes(),
-        )
+        progress = self._memory[PROGRESS_START:].tobytes()
+        return self.rate, self.channels, options, progress, self._estimator_memory.tobytes()
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         *arguments, memory, estimator_memory = saved
         Engine.__init__(self, *arguments)
         self._memory[PROGRESS_START:] = np.frombuffer(memory, np.uint8)
-        self.estimator_memory.view(np.uint8)[:] = np.frombuffer(estimator_memory, np.uint8)
+        self._estimator_memory.view(np.uint8)[:] = np.frombuffer(estimator_memory, np.uint8)

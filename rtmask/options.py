@@ -24,6 +24,7 @@ class Keywords(TypedDict, total=False):
     max_attenuation: float | None
     delay_ms: int
     lookahead: int
+    link_channels: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class Options:
         estimator's own.
     delay_ms: the algorithmic delay: 32, 16, 8 or 4.
     lookahead: future frames in the neighbourhood, 0 to 2. Each adds half of `delay_ms` to the delay.
+    link_channels: one gain for all channels, as for binaural sound. Otherwise no channel suffers for another.
     """
 
     estimator: str | None = None
@@ -47,6 +49,7 @@ class Options:
     max_attenuation: float | None = None
     delay_ms: int = 32
     lookahead: int = 0
+    link_channels: bool = False
 
     def __post_init__(self) -> None:
         if self.mask not in ("soft", "binary"):
@@ -63,6 +66,8 @@ class Options:
             raise ValueError(f"delay_ms must be 32, 16, 8 or 4, not {self.delay_ms!r}")
         if self.lookahead not in (0, 1, 2):
             raise ValueError(f"lookahead must be 0, 1 or 2 frames, not {self.lookahead!r}")
+        if self.link_channels not in (False, True):
+            raise ValueError(f"link_channels must be True or False, not {self.link_channels!r}")
 
 
 def _is_number(value: object) -> bool:

@@ -185,7 +185,7 @@ class Stream:
     @property
     def speech_probability(self) -> float:
         """That someone speaks in the newest frame. Decide at 0.5."""
-        return float(self._engine.state["voice_probability"])
+        return self._engine.voice_probability
 
     def process(self, block: ArrayLike) -> NDArray[Any]:
         """Mask any number of samples. Returns as many, of the same type and shape, `delay` samples late."""

@@ -180,9 +180,10 @@ def test_max_attenuation_is_the_most(estimator):
     assert -8.01 < level_db(out[RATE:], audio[RATE:]) < -6.5
 
 
-def test_channels_share_one_gain_even_in_opposite_phase(estimator):
+def test_linked_channels_share_one_gain_even_in_opposite_phase(estimator):
     mono = noisy(2)
-    out = rtmask.enhance(np.stack([mono, -mono, 0.5 * mono, 0 * mono], axis=1), RATE, estimator=estimator)
+    audio = np.stack([mono, -mono, 0.5 * mono, 0 * mono], axis=1)
+    out = rtmask.enhance(audio, RATE, estimator=estimator, link_channels=True)
     np.testing.assert_allclose(out, out[:, :1] * [1, -1, 0.5, 0], atol=1e-6)
     assert level_db(out[:, 0] - rtmask.enhance(mono, RATE, estimator=estimator), out[:, 0]) < -45
 

@@ -105,8 +105,8 @@ def test_a_higher_threshold_removes_more(estimator, mask):
 
 def test_an_engine_switches_estimator_in_mid_run():
     audio, engine = noisy(4.096), Engine(RATE, 1, Options())
-    engine.trace(audio[: 256 * 60], engine.state["probability"])
+    engine.trace(audio[: 256 * 60], engine.band_probability)
     engine.use(shipped_model("net"))
-    (switched,) = engine.trace(audio[256 * 60 :], engine.state["probability"][:25])
+    (switched,) = engine.trace(audio[256 * 60 :], engine.band_probability)
     from_the_start = rtmask.estimate_mask(audio, RATE, estimator="net").probability
     assert np.abs(switched[-100:] - from_the_start[-100:]).mean() < 0.04

@@ -42,7 +42,7 @@ class Controls:
                 step = -ATTENUATION_STEP_DB if key in ("left", "[") else ATTENUATION_STEP_DB
                 self._attenuation_db = max(0, min(self.attenuation_db + step, MOST_ATTENUATION_DB))
             case "s":
-                self._engine.state["binary"] = not self._engine.state["binary"]
+                self._engine.set_binary(not self._engine.binary)
             case "m":
                 self._relay.limiter["muted"] = not self._relay.limiter["muted"]
             case "e" if not self.loading:

@@ -38,14 +38,14 @@ class Screen:
     def sample(self) -> None:
         """Add the mask's newest frame as a column, scaled so that the threshold lies at 0.5."""
         self._columns.append(
-            np.interp(self._engine.state["probability"][:BANDS], (0, self._engine.threshold, 1), (0, 0.5, 1))
+            np.interp(self._engine.band_probability, (0, self._engine.threshold, 1), (0, 0.5, 1))
         )
         while not self._session.notices.empty():
             self.notices.append(self._session.notices.get())
 
     def draw(self, console: Console) -> Group:
         width = max(20, min(console.width, WIDEST) - LABEL_WIDTH - 1)
-        voice = float(self._engine.state["voice_probability"])
+        voice = self._engine.voice_probability
         above = [
             *(Text(str(port), "dim") for port in self._session.ports),
             self._level("in", self._relay.dry, width),
@@ -102,7 +102,7 @@ class Screen:
                 _key("m", "mute", "ON" if muted else "off", alert=muted),
             ],
             [
-                _key("s", "mask", "binary" if self._engine.state["binary"] else "soft"),
+                _key("s", "mask", "binary" if self._engine.binary else "soft"),
                 _key("e", "estimator", estimator),
                 _key("q", "quit", ""),
             ],

@@ -56,7 +56,10 @@ def band_mean(plan: Record, values: Floats, power: Floats, means: Floats) -> Non
 
 @kernel
 def bands_to_bins(plan: Record, per_band: Floats, per_bin: Floats) -> None:
-    """Interpolate between the band centres, and hold the end values outside them, over all BINS."""
+    """Interpolate between the band centres, and hold the end values outside them.
+
+    It fills the core bins, and may overwrite one vector after them.
+    """
     per_bin[at(0)] = full(per_band[0])
     for c in range(BANDS - 1):  # Upwards, so that each stretch overwrites the last one's overrun.
         first = plan.first_bin[c + 1]
@@ -64,4 +67,3 @@ def bands_to_bins(plan: Record, per_band: Floats, per_bin: Floats) -> None:
             per_bin[k + first] = per_band[c] + (per_band[c + 1] - per_band[c]) * plan.rise[k + first]
     for k in lanes(CORE_BINS - plan.first_bin[BANDS]):
         per_bin[k + plan.first_bin[BANDS]] = full(per_band[BANDS - 1])
-    per_bin[at(CORE_BINS)] = full(per_band[BANDS - 1])

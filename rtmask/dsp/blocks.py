@@ -41,7 +41,7 @@ def _(value: Any, sink: Any) -> Any:
 
 
 @inline
-def _exchange(state: Record, source: Any, sink: Any, count: int, channels: int) -> None:
+def exchange(state: Record, source: Any, sink: Any, count: int, channels: int) -> None:
     """Interleaved samples go into the history, and as many come out of the finished hop."""
     for channel in range(channels):
         incoming = skip(
@@ -71,11 +71,11 @@ def run_block(state: Record, source: Any, sink: Any, samples: int) -> None:
         count = min(samples - done, state.hop_samples - state.filled_samples)
         incoming, outgoing = skip(source, done * channels), skip(sink, done * channels)
         if channels == 1:
-            _exchange(state, incoming, outgoing, count, 1)
+            exchange(state, incoming, outgoing, count, 1)
         elif channels == 2:
-            _exchange(state, incoming, outgoing, count, 2)
+            exchange(state, incoming, outgoing, count, 2)
         else:
-            _exchange(state, incoming, outgoing, count, channels)
+            exchange(state, incoming, outgoing, count, channels)
         done += count
         state.filled_samples += count
         if state.filled_samples == state.hop_samples:
@@ -88,18 +88,24 @@ def run_array(state_address: int, source: Any, sink: Any) -> None:
     run_block(record_at(state_address, STATE), skip(source, 0), skip(sink, 0), len(source))
 
 
-def trace_array(state_address: int, source: Any, sink: Any, watched: Any, traces: Any) -> None:
-    """Process whole hops, and after each copy stretches of memory to the next row of their traces.
+def trace_array(state_address: int, source: Any, sink: Any, watched: Any, traces: Any) -> int:
+    """Process `source`, and copy stretches of memory to their traces whenever a 16 ms frame is decided.
 
     `watched` has a row of (address, float count) for each stretch, and `traces` the traces' addresses.
+    Returns how many rows it filled.
     """
-    state = record_at(state_address, STATE)
-    for hop in range(len(source) // state.hop_samples):
-        run_block(
-            state, skip(source, hop * state.hop_samples * state.channels), skip(sink, 0), state.hop_samples
-        )
+    state, done, rows = record_at(state_address, STATE), 0, 0
+    while done < len(source):
+        samples = min(len(source) - done, state.hop_samples - state.filled_samples)
+        run_block(state, skip(source, done * state.channels), skip(sink, 0), samples)
+        done += samples
+        decided_hops = state.hops - state.lookahead
+        if state.filled_samples or decided_hops <= 0 or decided_hops % state.hops_per_step:
+            continue
         for i in range(len(traces)):
             count = watched[i, 1]
-            values, trace = floats_at(watched[i, 0]), skip(floats_at(traces[i]), hop * count)
+            values, trace = floats_at(watched[i, 0]), skip(floats_at(traces[i]), rows * count)
             for n in range(count):
                 trace[n] = values[n]
+        rows += 1
+    return rows

@@ -5,58 +5,50 @@ import functools
 import numba
 from numba import types
 
-from rtmask.dsp.decision import decide_gain, smooth_probability
-from rtmask.dsp.frame import BANDS, FRAME
+from rtmask.dsp.decision import decide
+from rtmask.dsp.frame import BANDS
+from rtmask.dsp.neighbourhood import remember, repeat_last
 from rtmask.dsp.noise import track_noise
 from rtmask.dsp.plan import PLAN
-from rtmask.dsp.state import ESTIMATOR, STATE, frame_before
+from rtmask.dsp.state import ESTIMATOR, STATE, frame_of, group_of, oldest_slot, sequence_index, sequence_of
 from rtmask.dsp.stft import analyse, read_waveform, synthesise
-from rtmask.kernels.functions import copy
-from rtmask.kernels.jit import c_entry, kernel
+from rtmask.kernels.jit import c_entry, inline
 from rtmask.kernels.memory import Record, call, floats_at, record_at
 from rtmask.kernels.simd import full, lanes
-
-_FRAME_FLOATS = FRAME.itemsize // 4
 
 
 def step(state: Record) -> None:
     """Turn the newest hop in `state.history` into a hop in `state.output`."""
     plan, estimator = record_at(state.plan, PLAN), record_at(state.estimator, ESTIMATOR)
-    state.newest_slot = state.newest_slot + 1 if state.newest_slot + 1 < state.ring_frames else 0
-    frame, previous = frame_before(state, 0), frame_before(state, plan.hops_per_step)
-
-    if analyse(state, plan, frame):
-        frame.age_frames, frame.audible = previous.age_frames + 1, True
-        track_noise(frame, previous)
-        _estimate(state, plan, estimator, frame)
-    else:
-        _skip_silence(frame, previous)
-    smooth_probability(state, plan, estimator)
-    decide_gain(state, plan, estimator)
+    state.newest_slot = oldest_slot(state)
+    for group in range(state.groups):
+        frame = frame_of(state, group, state.newest_slot)
+        analyse(state, plan, group, frame)
+        # Digital silence says nothing about the noise. Tracking it would make what follows pass for speech.
+        if frame.audible:
+            track_noise(sequence_of(state, group, state.hops).tracker, frame, plan.bins)
+            _estimate(state, plan, estimator, group, frame)
+        else:
+            frame.voice_probability = 0
+            for c in lanes(BANDS):
+                frame.band_probability[c] = full(0)
+        remember(group_of(state, group).neighbourhood, floats_at(frame.band_probability), frame.audible)
+    decide(state, plan, estimator)
     synthesise(state, plan)
     state.hops += 1
 
 
-@kernel
-def _estimate(state: Record, plan: Record, estimator: Record, frame: Record) -> None:
-    hops_to_step = ~state.hops & (plan.hops_per_step - 1)
-    if not estimator.reads_waveform:
-        memory = estimator.memory + hops_to_step * estimator.memory_bytes
-        call(estimator.function, (plan, frame, memory, estimator.weights))
-    elif hops_to_step == 0:
-        read_waveform(state, plan, frame)
-        call(estimator.function, (plan, frame, estimator.memory, estimator.weights))
-    else:
-        copy(floats_at(frame_before(state, 1).band_probability), floats_at(frame.band_probability), BANDS)
-
-
-@kernel
-def _skip_silence(frame: Record, previous: Record) -> None:
-    """Digital silence says nothing about the noise. Tracking it would make what follows pass for speech."""
-    copy(floats_at(previous), floats_at(frame), _FRAME_FLOATS)
-    frame.audible, frame.voice_probability = False, 0
-    for c in lanes(BANDS):
-        frame.band_probability[c] = full(0)
+@inline
+def _estimate(state: Record, plan: Record, estimator: Record, group: int, frame: Record) -> None:
+    copy_index, frame.gain_bins = sequence_index(state, group, state.hops), 0
+    if estimator.reads_waveform:
+        if copy_index != group * state.hops_per_step:
+            repeat_last(group_of(state, group).neighbourhood, floats_at(frame.band_probability))
+            return
+        read_waveform(state, plan, group, frame)
+        copy_index = group
+    memory = estimator.memory + copy_index * estimator.memory_bytes
+    call(estimator.function, (plan, frame, memory, estimator.weights))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtmask.dsp.bands import BAND_PLAN, plan_bands
 from rtmask.dsp.fft import FFT_PLAN, MAX_POINTS, MAX_ROWS, plan_fft
-from rtmask.dsp.frame import FRAME_MS
+from rtmask.dsp.frame import BINS, CORE_BINS, FRAME_MS
 from rtmask.kernels.memory import allocate, layout, round_up
 from rtmask.kernels.simd import LANES
 
@@ -18,6 +18,7 @@ PLAN = layout(
     frame_samples="i8",
     hop_samples="i8",
     hops_per_step="i8",  # Estimators think in 16 ms steps, which a short delay divides into several hops.
+    bins="i8",  # That are tracked and decided: those below the Nyquist frequency, from CORE_BINS to BINS.
     taps="i8",
     fft=FFT_PLAN,
     bands=BAND_PLAN,
@@ -64,6 +65,7 @@ def make_plan(rate: int, delay_ms: int = FRAME_MS) -> NDArray[Any]:
     plan, frame = plans[0], frame_samples(rate)
     hop = hop_samples(frame, delay_ms)
     plan["frame_samples"], plan["hop_samples"], plan["hops_per_step"] = frame, hop, FRAME_MS // delay_ms
+    plan["bins"] = min(max(frame // 2, CORE_BINS), BINS)
     plan_fft(plan["fft"], frame)
     plan_bands(plan["bands"], rate / frame, rate / 2)
     analysis, synthesis = window_pair(frame, hop)

@@ -26,7 +26,7 @@ class Estimator:
     `estimate(plan, frame, memory, weights)` is a plain function in kernel style, which is compiled on first
     use. It reads `frame.power`, `frame.noise_power`, `frame.presence` and `frame.spectra`, and fills
     `frame.band_probability`. It is called for every 16 ms that is not digital silence, with memory that
-    starts as zeros.
+    starts as zeros. Each channel has its own memory, unless the channels are linked.
     """
 
     name: str

@@ -2,41 +2,18 @@
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from rtmask.dsp.bands import BAND_CENTRES_HZ
-from rtmask.dsp.blocks import run_block
 from rtmask.dsp.frame import BANDS
-from rtmask.dsp.plan import PLAN
-from rtmask.dsp.state import STATE, frame_before
-from rtmask.dsp.stft import analyse, synthesise
 from rtmask.engine import Engine
-from rtmask.kernels.jit import c_entry, python_entry
-from rtmask.kernels.memory import Record, array_type, record_at, row, skip
 from rtmask.mask import Mask, frame_times
 from rtmask.options import Options
 from rtmask.stream import SAMPLE_TYPES, channels_of, checked_audio
 
 _CHUNK_HOPS = 512
 _LENGTH_SLACK_S = 0.05  # A grid's last whole frame has its centre less than this before the end.
-
-
-def _step_without_estimator(state: Record) -> None:
-    plan = record_at(state.plan, PLAN)
-    analyse(state, plan, frame_before(state, 0))
-    synthesise(state, plan)
-
-
-def _remove_hops(state_address: int, source: Any, removals: Any, sink: Any) -> None:
-    state = record_at(state_address, STATE)
-    removal, hop_values = row(state.removal, 0), state.hop_samples * state.channels
-    for hop in range(len(removals)):
-        for k in range(removals.shape[1]):
-            removal[k] = removals[hop, k]
-        run_block(state, skip(source, hop * hop_values), skip(sink, hop * hop_values), state.hop_samples)
 
 
 def _interpolation(points: NDArray[Any], knots: NDArray[Any]) -> tuple[NDArray[Any], ...]:
@@ -55,7 +32,11 @@ def apply_mask(
     max_attenuation: how far a 0 turns a unit down, in dB. Default: to silence.
     """
     array = checked_audio(audio)
-    engine = Engine(rate, channels_of(array), Options(max_attenuation=max_attenuation))
+    engine = Engine(
+        rate,
+        channels_of(array),
+        Options(max_attenuation=np.inf if max_attenuation is None else max_attenuation),
+    )
     hop, rate = engine.hop_samples, engine.rate
     if isinstance(mask, Mask):
         gains, times, frequencies = mask.binary, mask.times, mask.frequencies
@@ -79,17 +60,12 @@ def apply_mask(
         ((len(array) // hop + 3) * hop, engine.channels), native if native in SAMPLE_TYPES else "f4"
     )
     late[: len(array)] = array.reshape(len(array), -1)
-    depth = np.float32(1 if max_attenuation is None else 1 - engine.state["gain_floor"])
     below, above, rise = _interpolation(np.arange(hop + 1) * rate / (2 * hop), frequencies)
-    engine.state["step"] = c_entry(_step_without_estimator, types.void(numba.from_dtype(STATE)))
-    samples = array_type(late.dtype, 2)
-    remove = python_entry(_remove_hops, types.intp, samples, array_type("f4", 2), samples)
     for first in range(0, len(late), _CHUNK_HOPS * hop):
         chunk = late[first : first + _CHUNK_HOPS * hop]
         # The frame that a hop completes has its centre where that hop starts.
         earlier, later, share = _interpolation(np.arange(first, first + len(chunk), hop) / rate, times)
-        before, after = (depth * (1 - gains[rows].astype(np.float32)) for rows in (earlier, later))
+        before, after = (gains[rows].astype(np.float32) for rows in (earlier, later))
         bands = before + share[:, None] * (after - before)
-        removals = bands[:, below] + rise * (bands[:, above] - bands[:, below])
-        remove(engine.address, chunk, np.ascontiguousarray(removals), chunk)
+        engine.replay(chunk, bands[:, below] + rise * (bands[:, above] - bands[:, below]))
     return late[2 * hop :][: len(array)].reshape(array.shape).astype(array.dtype, copy=False)

@@ -28,7 +28,7 @@ def log_density(table, vectors):
 def test_the_kernel_follows_its_equations():
     engine = Engine(RATE, 1, Options(estimator="gmm"))
     weights = engine.model.weights[0]
-    traces = engine.trace(NOISY + 1e-4, engine.estimator_memory[0]["cues"], engine.state["probability"])
+    traces = engine.trace(NOISY + 1e-4, engine.estimator_memory[0]["cues"], engine.band_probability)
     cues, probability = (trace[..., :25].astype(float) for trace in traces)
     roots = np.sqrt(ams_features(NOISY + 1e-4, RATE))
     for band in (0, 12, 24):

@@ -28,8 +28,7 @@ def enhance(audio):
 def test_the_kernels_agree_with_torch():
     audio, model = noisy(3), shipped_model("net")
     engine = Engine(RATE, 1, Options(model=model))
-    state = engine.state
-    gain, bands = engine.trace(audio, state["bin_mask"][:256], state["probability"][:25])
+    gain, bands = engine.trace(audio, engine.gain, engine.band_probability)
     power = power_spectra(np.pad(audio, (256, 0)), RATE, ROOT_HANN)[:, None, :256]
     with torch.no_grad():
         inputs = torch.tensor(net_features(audio)[:, None]), torch.tensor(power), fresh_state(1)
@@ -53,7 +52,7 @@ def test_the_phase_tells_a_tone_s_offset_and_a_click_s_place(rate):
 
 def test_the_loss_judges_what_the_engine_plays():
     audio, engine = noisy(2), Engine(RATE, 1, Options(estimator="net"))
-    (gain,) = engine.trace(audio, engine.state["bin_mask"][:256])
+    (gain,) = engine.trace(audio, engine.gain)
     played = rtmask.enhance(audio, RATE, estimator="net", max_attenuation=120)
     given, expected = (spectra(np.pad(x, (256, 0)), RATE, ROOT_HANN)[..., :256] for x in (audio, played))
     judged = heard(torch.tensor(gain[:, None] * given)[:, None])[:, 0].numpy()

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import rtmask
-from rtmask.dsp.frame import FRAME
 from rtmask.dsp.noise import START_UP_FRAMES
-from rtmask.dsp.state import STATE
 from rtmask.engine import Engine
 from rtmask.options import Options
 from tests.signals import RATE, noise, noisy
@@ -43,11 +41,10 @@ def plus(q, lookahead):
     return np.array([[unit(frame, band) for band in range(25)] for frame in range(2, len(q) - lookahead)])
 
 
-def newest_frame(audio):
+def tracker_after(audio):
     engine = Engine(RATE, 1, Options())
-    engine.trace(audio, engine.state["probability"])
-    start = STATE.fields["frames"][1] + engine.state["frames"]["offset_bytes"]
-    return np.ndarray(3, FRAME, engine._memory, start)[engine.state["newest_slot"]]
+    engine.trace(audio)
+    return engine.tracker
 
 
 def test_the_reference_gives_the_known_values():
@@ -62,7 +59,7 @@ def test_the_reference_gives_the_known_values():
 def test_after_the_start_up_the_mask_is_the_published_one(lookahead):
     audio = noisy(3)
     audio[2 * RATE :] *= 30  # Sets off the guard against stagnation.
-    state = newest_frame(audio[: 256 * START_UP_FRAMES])
+    state = tracker_after(audio[: 256 * START_UP_FRAMES])
     powers = np.abs(stft(audio)[START_UP_FRAMES - 1 :, :256]) ** 2
     presence = np.array(
         list(track(powers, state["noise_power"][:256], state["mean_presence"][:256].astype(float)))
@@ -73,7 +70,7 @@ def test_after_the_start_up_the_mask_is_the_published_one(lookahead):
 
 
 def test_on_white_noise_the_estimate_settles_a_little_under_the_true_power():
-    estimate = newest_frame(noise(256 * 300, pole=0))["noise_power"][1:256].mean()
+    estimate = tracker_after(noise(256 * 300, pole=0))["noise_power"][1:256].mean()
     assert 10 * np.log10(estimate / 256) == pytest.approx(-1.15, abs=0.4)
 
 

@@ -72,7 +72,7 @@ def test_no_feature_depends_on_the_level(gain):
 @pytest.mark.parametrize("tail", [np.zeros(RATE), np.full(20 * RATE, 0.5), np.arange(20 * RATE) % 500 == 0])
 def test_no_state_becomes_denormal(tail):
     engine = Engine(RATE, 1, Options(estimator="svm"))
-    engine.trace(np.r_[noisy(), tail], engine.state["probability"])
+    engine.trace(np.r_[noisy(), tail], engine.band_probability)
     for name in ("filter_states", "envelope_states", "features", "pitch_scores", "mean_log_ams"):
         sizes = abs(engine.estimator_memory[0]["front"][name])
         assert np.isfinite(sizes).all()

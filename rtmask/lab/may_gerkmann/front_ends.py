@@ -22,7 +22,7 @@ from rtmask.dsp.frame import (
     WAVEFORM_SAMPLES,
 )
 from rtmask.dsp.neighbourhood import ARM, plus_mean
-from rtmask.dsp.noise import update_noise
+from rtmask.dsp.noise import TRACKER, update_noise
 from rtmask.dsp.plan import PLAN, make_plan
 from rtmask.engine import Engine
 from rtmask.estimators.gmm import CUES, ESTIMATOR
@@ -50,23 +50,27 @@ class View:
     future_frames: int  # That the plus may use.
 
 
-def _track_sentence(plan_address: int, frame_address: int, power: Any, presence: Any) -> None:
+def _track_sentence(
+    plan_address: int, frame_address: int, tracker_address: int, power: Any, presence: Any
+) -> None:
     plan, frame = record_at(plan_address, PLAN), record_at(frame_address, FRAME)
     for i in range(len(power)):
         copy(skip(power, i * CORE_BINS), floats_at(frame.power), CORE_BINS)
-        update_noise(frame, frame)
+        update_noise(record_at(tracker_address, TRACKER), frame, CORE_BINS)
         band_mean(plan.bands, floats_at(frame.presence), floats_at(frame.power), skip(presence, i * BANDS))
 
 
 def published_presence(noisy: Signal) -> Units:
     """SPP1's Q. The first five frames are taken for noise."""
     power = power_spectra(noisy, RATE)[:, :CORE_BINS] + np.float32(POWER_FLOOR)
-    frame, presence = allocate(FRAME), np.empty((len(power), BANDS), np.float32)
-    frame["power"], frame["noise_power"], frame["mean_presence"] = 1, 1, 0.5
-    frame["noise_power"][0, :CORE_BINS] = power[:NOISE_ONLY_FRAMES].mean(axis=0)
+    frame, tracker, presence = allocate(FRAME), allocate(TRACKER), np.empty((len(power), BANDS), np.float32)
+    tracker["noise_power"][0, :CORE_BINS], tracker["mean_presence"] = (
+        power[:NOISE_ONLY_FRAMES].mean(axis=0),
+        0.5,
+    )
     rows = array_type("f4", 2)
-    python_entry(_track_sentence, types.intp, types.intp, rows, rows)(
-        make_plan(RATE).ctypes.data, frame.ctypes.data, power, presence
+    python_entry(_track_sentence, types.intp, types.intp, types.intp, rows, rows)(
+        make_plan(RATE).ctypes.data, frame.ctypes.data, tracker.ctypes.data, power, presence
     )
     return presence
 

@@ -1,7 +1,6 @@
 """What a plot shows of a recording. It is read block by block, and thinned to the width of a picture."""
 
 import contextlib
-import itertools
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -12,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.frame import BANDS, CORE_BINS
+from rtmask.dsp.frame import CORE_BINS
 from rtmask.engine import Engine
 from rtmask.files.reading import open_audio
 from rtmask.files.source import Source
 from rtmask.lab.ideal import ideal_mask
 from rtmask.lab.scores import MaskScore, score_mask
 from rtmask.lab.spectra import power_spectra
+from rtmask.mask import mask_rows
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
 from rtmask.stream import Stream, as_floats
@@ -110,19 +110,6 @@ def _enhanced(blocks: Iterable[Rows], stream: Stream) -> Iterator[Rows]:
     yield stream.flush().reshape(stream.delay, -1)
 
 
-def _probabilities(blocks: Iterable[Rows], engine: Engine, frames: int) -> Iterator[Rows]:
-    """The rows of `estimate_mask`, `frames` at a time."""
-    step = engine.frame_samples // 2
-    hops, lookahead = step // engine.hop_samples, engine.lookahead
-    padded = itertools.chain(
-        blocks, [np.zeros((lookahead * engine.hop_samples, engine.channels), np.float32)]
-    )
-    traces = (
-        engine.trace(chunk, engine.state["probability"][:BANDS])[0] for chunk in _recut(padded, frames * step)
-    )
-    return (rows[hops - 1 :: hops] for rows in _recut(traces, frames * hops, skip=hops + lookahead))
-
-
 def _power(chunk: Rows, rate: int, step: int) -> Rows:
     return (
         np.mean([power_spectra(channel, rate)[:, : CORE_BINS + 1] for channel in chunk.T], 0)
@@ -150,7 +137,7 @@ def survey(
         first, last = round(start_s * rate / step), (start_s + duration_s) * rate / step
         for_spectra, for_sound, for_mask = _shared(_samples(source), 3)
         results = _recut(_enhanced(for_sound, stream), frames * step, step, stream.delay)
-        probabilities = _probabilities(for_mask, engine, frames)
+        probabilities = _recut(mask_rows(engine, for_mask), frames)
         references = _recut(_samples(reference) if reference else (), frames * step, step)
         seconds = min(source.frames / rate if source.frames else source.seconds or 0, start_s + duration_s)
 

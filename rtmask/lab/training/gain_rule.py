@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from rtmask.dsp.frame import BANDS, CORE_BINS
-from rtmask.dsp.gain import BIN_CUES, FRAME_CUES, GAIN_RULE
+from rtmask.dsp.gain import BIN_CUE_COUNT, FRAME_CUE_COUNT, GAIN_RULE
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Model
 from rtmask.kernels.memory import allocate
@@ -33,14 +33,15 @@ _FIELDS = GAIN_RULE.names or ()
 def gain_cues(model: Model, noisy: Signal, rate: int, delay_ms: int) -> NDArray[np.float32]:
     """For every 16 ms, the live kernels' cues for all bins, followed by those for the frame."""
     engine = Engine(rate, 1, Options(model=model, delay_ms=delay_ms))
-    work, hops_per_step = engine.state["gain_work"], 32 // delay_ms
-    traces = engine.trace(noisy, work["bin_cues"].reshape(-1), work["frame_cues"])
-    return np.concatenate([trace[hops_per_step - 1 :: hops_per_step] for trace in traces], axis=1)
+    return np.concatenate(engine.trace(noisy, *engine.cues), axis=1)
 
 
 def apply_rule(rule: dict[str, torch.Tensor], cues: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """`rtmask.dsp.gain.soft_gain` with gradients: (frames, cues) to the gain and the voice's log odds."""
-    bin_cues, frame_cues = cues[:, :-FRAME_CUES].reshape(-1, BIN_CUES, CORE_BINS), cues[:, -FRAME_CUES:]
+    bin_cues, frame_cues = (
+        cues[:, :-FRAME_CUE_COUNT].reshape(-1, BIN_CUE_COUNT, CORE_BINS),
+        cues[:, -FRAME_CUE_COUNT:],
+    )
     voice_hinges = (frame_cues @ rule["voice_frame_weights"]).relu()
     offsets = (frame_cues @ rule["frame_weights"] + voice_hinges @ rule["voice_offset_weights"])[:, :, None]
     hinges = torch.baddbmm(offsets, rule["bin_weights"].expand(len(cues), -1, -1), bin_cues).relu_()

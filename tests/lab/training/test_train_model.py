@@ -50,7 +50,7 @@ def test_short_sentences_are_held_out_whole():
 
 def test_the_gain_kernel_agrees_with_torch():
     model, engine = shipped_model("spp"), Engine(RATE, 1, Options())
-    (gain,) = engine.trace(noisy(2), engine.state["bin_mask"][:256])
+    (gain,) = engine.trace(noisy(2), engine.gain)
     rule = {name: torch.tensor(model.gain_rule[name][0]) for name in model.gain_rule.dtype.names}
     np.testing.assert_allclose(
         gain, apply_rule(rule, torch.tensor(gain_cues(model, noisy(2), RATE, 32)))[0], atol=1e-4

@@ -35,8 +35,7 @@ def net_features(noisy: Signal, rate: int = RATE, delay_ms: int = 32) -> NDArray
     """What the network reads every 16 ms."""
     engine = Engine(rate, 1, Options(model=_FEATURE_MODEL, delay_ms=delay_ms))
     watched = engine.estimator_memory["features"][0, EDGE_BANDS : EDGE_BANDS + NET_BANDS]
-    hops_per_step = len(engine.estimator_memory)
-    return engine.trace(noisy, watched)[0][hops_per_step - 1 :: hops_per_step]
+    return engine.trace(noisy, watched)[0]
 
 
 def batches(scenes: Scenes, delays_ms: list[int], seed: int) -> Iterator[tuple[Example, NDArray[np.bool_]]]:
