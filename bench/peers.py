@@ -17,16 +17,12 @@ class Peer:
     def process(self, block):
         raise NotImplementedError
 
-    @classmethod
-    def enhance(cls, audio):
-        """16 kHz audio through a fresh instance, resampled if need be, with the delay taken out."""
-        return cls().run(audio)
-
-    def run(self, audio):
-        signal = audio if self.rate == 16000 else soxr.resample(audio, 16000, self.rate, "VHQ")
+    def run(self, audio, rate=16000):
+        """A whole recording, resampled if need be, with the delay taken out."""
+        signal = audio if self.rate == rate else soxr.resample(audio, rate, self.rate, "VHQ")
         padded = np.pad(signal, (0, self.delay + self.hop + -(len(signal) + self.delay) % self.hop))
         out = np.concatenate([self.process(block) for block in padded.reshape(-1, self.hop)])[self.delay :]
-        return (out if self.rate == 16000 else soxr.resample(out, self.rate, 16000, "VHQ"))[: len(audio)]
+        return (out if self.rate == rate else soxr.resample(out, self.rate, rate, "VHQ"))[: len(audio)]
 
 
 def _file_in(distribution, ending):
@@ -34,14 +30,16 @@ def _file_in(distribution, ending):
 
 
 class WebRTC(Peer):
-    """The noise suppressor alone, at its default of 12 dB. Given a long array, it loops in C++."""
+    """The noise suppressor alone, by default at 12 dB. Given a long array, it loops in C++."""
 
-    hop, delay = 160, 96
+    LEVELS_DB = (6, 12, 18, 21)
 
-    def __init__(self, rate=16000, channels=1):
+    def __init__(self, rate=16000, channels=1, decibels=12):
         from pywebrtc_audio import NoiseSuppressor
 
-        self.process = NoiseSuppressor(rate, channels, 1).process
+        # At 48 kHz, its filter bank adds 46 samples to the delay.
+        self.rate, self.hop, self.delay = rate, rate // 100, {16000: 96, 48000: 334}[rate]
+        self.process = NoiseSuppressor(rate, channels, self.LEVELS_DB.index(decibels)).process
 
 
 class Speex(Peer):
@@ -87,7 +85,7 @@ class RNNoise(Peer):
 
 
 @functools.cache
-def _onnx(distribution, ending):
+def onnx_session(distribution, ending):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -99,7 +97,7 @@ class _Recurrent:
     """An ONNX model whose first input and output are data, and whose others are its state."""
 
     def __init__(self, distribution, ending):
-        self.session = _onnx(distribution, ending)
+        self.session = onnx_session(distribution, ending)
         self.inputs = {i.name: np.zeros(i.shape, np.float32) for i in self.session.get_inputs()}
 
     def __call__(self, data):

@@ -1,25 +1,30 @@
 """The systems and the mixtures that the quality benchmarks share."""
 
 import argparse
-import functools
 from pathlib import Path
 
 import rtmask
-from bench.peers import PEERS
+from bench.peers import PEERS, WebRTC
 from rtmask.lab.corpus import RATE, load_folder
 from rtmask.lab.mixing import mixtures
 
 
 def enhancer(name):
-    """For "unprocessed", a peer, or an estimator: "net@8" sets its delay, "net:20" its max_attenuation."""
-    if name == "unprocessed":
-        return lambda audio: audio
-    if name in PEERS:
-        return PEERS[name].enhance
+    """f(audio, rate) for "unprocessed", a peer, an estimator or a model file.
+
+    "net@8" sets the delay, and "net:20" or "WebRTC:21" the most attenuation.
+    """
     name, _, decibels = name.partition(":")
-    estimator, _, delay_ms = name.partition("@")
+    if name == "unprocessed":
+        return lambda audio, rate=RATE: audio
+    if name == "WebRTC":
+        return lambda audio, rate=RATE: WebRTC(rate, decibels=int(decibels or 12)).run(audio, rate)
+    if name in PEERS:
+        return lambda audio, rate=RATE: PEERS[name]().run(audio, rate)
+    name, _, delay_ms = name.partition("@")
     options = {"delay_ms": int(delay_ms or 32), "max_attenuation": float(decibels) if decibels else None}
-    return functools.partial(rtmask.enhance, rate=RATE, estimator=estimator, **options)
+    options["model" if name.endswith(".npz") else "estimator"] = name
+    return lambda audio, rate=RATE: rtmask.enhance(audio, rate, **options)
 
 
 def parse_arguments(description, systems, sentences=10):

@@ -32,7 +32,7 @@ class Screen:
     def __init__(self, session: Session) -> None:
         self._session, self._relay, self._engine = session, session.relay, session.relay.engine
         self.controls = Controls(session.relay, session.notices)
-        self._columns: deque[NDArray[np.float32]] = deque([np.zeros(BANDS, np.float32)] * WIDEST, WIDEST)
+        self._columns: deque[NDArray[np.floating]] = deque([np.zeros(BANDS, np.float32)] * WIDEST, WIDEST)
         self.notices: list[str] = []
 
     def sample(self) -> None:

@@ -14,7 +14,7 @@ from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout
 from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, total
 
-BIN_CUE_COUNT, FRAME_CUE_COUNT = len(BIN_CUES), len(FRAME_CUES)
+BIN_CUE_COUNT, FRAME_CUE_COUNT = len(BIN_CUES.names or ()), len(FRAME_CUES.names or ())
 HINGES = LANES
 
 GAIN_RULE = layout(
