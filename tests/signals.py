@@ -31,6 +31,10 @@ def noise(samples, seed=0, pole=0.8):
     return (shaped * np.sqrt(1 - pole**2)).astype(np.float32)
 
 
+def hiss(samples, seed=0, level=0.02):
+    return noise(samples, seed) * np.float32(level)
+
+
 def in_noise(clean, snr_db=5, seed=0, pole=0.8):
     return clean + noise(len(clean), seed, pole) * np.float32(clean.std() * 10 ** (-snr_db / 20))
 

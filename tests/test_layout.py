@@ -25,6 +25,7 @@ ORDER = [
     "mask",
     "files",
     "live",
+    "integrations",
     "lab",
     "cli",
 ]
@@ -48,6 +49,18 @@ def test_imports_point_one_way():
             for name in run_time_imports(ast.parse(path.read_text(encoding="utf-8"))):
                 if name.startswith("rtmask."):
                     assert name.split(".")[1] in ORDER[: ORDER.index(part) + 1], f"{path} imports {name}"
+
+
+def test_only_its_own_command_names_a_papers_folder():
+    """In a string too, which importlib could take."""
+    for paper in ("han_wang", "may_gerkmann"):
+        for path in PACKAGE.rglob("*.py"):
+            if path.parent.name != paper and path != PACKAGE / f"cli/reproduce_{paper}.py":
+                tree = ast.parse(path.read_text(encoding="utf-8"))
+                strings = [str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+                assert not [name for name in (*run_time_imports(tree), *strings) if f"lab.{paper}" in name], (
+                    path
+                )
 
 
 @pytest.mark.parametrize(

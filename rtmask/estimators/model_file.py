@@ -50,6 +50,11 @@ def save_model(model: Model, path: str | Path) -> None:
     """Write `model`, atomically."""
     header = {"format_version": FORMAT_VERSION, "estimator": model.estimator.name}
     arrays: dict[str, Any] = header | {"settings": json.dumps(_settings(model.estimator))} | _arrays(model)
+    save_arrays(path, arrays)
+
+
+def save_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
+    """Write a .npz archive under exactly this name, atomically."""
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         np.savez(file, **arrays)
 

@@ -113,7 +113,8 @@ def _short_spectra(work: Record, first: int) -> None:
 def band_envelopes(work: Record, waveform: Floats, envelopes: Floats) -> None:
     """From the next 256 samples at 16 kHz, 64 rows of PADDED_BANDS envelopes, which start on a cache line.
 
-    Row j is the mel bands' share of the magnitude spectrum of the 4 ms that end with sample 4 j + 3.
+    May & Gerkmann (2014): env(c, j) = sum_k G[k, c] |X_k(j)|, with the mel filters G. X(j) is the 128-point
+    DFT of the Hamming-windowed 4 ms that end with sample 4 j + 3.
     """
     for phase in range(DECIMATION):
         samples = skip(work.phases, phase * _PHASE_SAMPLES)
@@ -143,7 +144,8 @@ def _add_to_filters(features: Floats, width: int, k: int, spectrum: Vector) -> N
 def modulation_spectra(envelopes: Floats, width: int, features: Floats) -> None:
     """From 128 rows of envelope samples, 15 rows of features. A row is `width` channels, a multiple of 16.
 
-    The mean is not removed, so feature 0 is mostly the band's level.
+    May & Gerkmann (2014): x_i(c) = sum_k T[k, i] |DFT_256(Hann_128 env(c, .))_k|, with triangles T spaced
+    linearly from 15.6 to 400 Hz. The mean is not removed, so feature 0 is mostly the band's level.
     """
     for i in lanes(FEATURES * width):
         features[i] = full(0)

@@ -22,6 +22,8 @@ SHORT_LAG_BIAS = (-0.02 * _OCTAVES).astype(np.float32)
 def advance_pitch(previous: Floats, salience: Floats, unvoiced_reward: float, scores: Floats) -> int:
     """Each state's best score after one more frame, less the best of all. Returns the state that has it.
 
+    score(lag) = salience(lag) + max over lag' of (previous(lag') - OCTAVE_COST |log2(lag / lag')|)
+
     The cost of a jump adds up along the lags, so one sweep each way finds every lag's best predecessor.
     `scores` may be `previous`.
     """

@@ -60,8 +60,8 @@ def ideal_mask(
     if grid != "mel":
         parts = [as_floats(part).reshape(len(part), channels_of(part)) for part in (speech, noise)]
         channel = strongest_channel(parts[0] + parts[1])
-        mono = [to_core_rate(np.ascontiguousarray(part[:, channel]), rate) for part in parts]
-        return ideal_mask_on(grid, *mono, local_criterion_db)
+        voice, rest = [to_core_rate(np.ascontiguousarray(part[:, channel]), rate) for part in parts]
+        return ideal_mask_on(grid, voice, rest, local_criterion_db)
     criterion = 10 ** ((LOCAL_CRITERION_DB if local_criterion_db is None else local_criterion_db) / 10)
     binary = band_energies(speech, rate) > np.float64(criterion) * band_energies(noise, rate)
     points = frame_samples(rate)

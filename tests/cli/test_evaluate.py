@@ -8,9 +8,10 @@ from rtmask import estimate_mask, ideal_mask, score_mask
 from rtmask.estimators.model_file import SHIPPED
 from rtmask.lab.evaluation import MASK_MEASURES, Trial, summarise
 from rtmask.lab.scores import MaskScore, SoundScores
-from tests.lab.spoken import RATE, hiss, run, sentence, write
+from tests.lab.helpers import run, write
+from tests.signals import RATE, hiss, speech
 
-SENTENCES = np.array_split(sentence()[RATE // 2 : 5 * RATE], 3)
+SENTENCES = np.array_split(speech()[RATE // 2 : 5 * RATE], 3)
 MIXING = ("evaluate", "--speech", "speech", "--noise", "noise")
 PAIRED = ("evaluate", "--clean", "speech", "--noisy", "noisy", "--estimator", "spp", "--masks-only")
 
@@ -18,9 +19,9 @@ PAIRED = ("evaluate", "--clean", "speech", "--noisy", "noisy", "--estimator", "s
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for i, speech in enumerate(SENTENCES):
-        write(f"speech/{i}.wav", speech)
-        write(f"noisy/{i}.wav", speech + hiss(len(speech), i))
+    for i, clean in enumerate(SENTENCES):
+        write(f"speech/{i}.wav", clean)
+        write(f"noisy/{i}.wav", clean + hiss(len(clean), i))
     write("noise/[red]hiss.flac", hiss(3 * RATE), 2 * RATE)
     write("noise/deep/white.wav", np.random.default_rng(0).uniform(-0.1, 0.1, (3 * RATE, 2)))
 

@@ -10,7 +10,9 @@ from rtmask.lab.plotting import overview
 from rtmask.lab.plotting.figure import draw_overview
 from rtmask.lab.plotting.overview import survey
 from rtmask.options import Options
-from tests.lab.spoken import RATE, dft, hiss, run, sentence, write
+from tests.lab.helpers import dft, run, write
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 SPEECH = sentence()
 NOISY = SPEECH + hiss(len(SPEECH))

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from rtmask.lab.may_gerkmann.experiment import score_grid
-from tests.lab.spoken import RATE, hiss, run, sentence, write
+from tests.lab.helpers import run, write
+from tests.signals import RATE, hiss, speech
 
 COMMAND = (
     "reproduce",
@@ -24,7 +25,7 @@ COMMAND = (
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for i, half in enumerate(np.array_split(sentence(), 2)):
+    for i, half in enumerate(np.array_split(speech(), 2)):
         write(f"speech/{i}.wav", half)
     write("noise/factory1.wav", hiss(16 * RATE))
     write("noise/f16.wav", hiss(16 * RATE, 1) + 0.02 * np.sin(np.arange(16 * RATE)))

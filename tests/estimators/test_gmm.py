@@ -7,7 +7,8 @@ from rtmask import ams_features, estimate_mask, ideal_mask, score_mask
 from rtmask.engine import Engine
 from rtmask.estimators.gmm import CUE_MEMORIES
 from rtmask.options import Options
-from tests.lab.spoken import RATE, hiss, sentence
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 SPEECH = sentence()
 NOISE = hiss(len(SPEECH), level=SPEECH.std())

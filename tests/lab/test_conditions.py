@@ -5,9 +5,10 @@ from scipy import signal
 from rtmask.lab.conditions import band_passed, in_room, load_rooms
 from rtmask.lab.corpus import Recording
 from rtmask.lab.mixing import energy, mix
-from tests.lab.spoken import RATE, hiss, sentence, write
+from tests.lab.helpers import write
+from tests.signals import RATE, hiss, speech
 
-SPEECH = sentence()[RATE:]
+SPEECH = speech()[RATE:]
 MIXTURE = mix(Recording("s", SPEECH), Recording("n", hiss(10 * RATE)), -5, np.random.default_rng(0), 0.5)
 
 

@@ -4,9 +4,10 @@ import soxr
 
 from rtmask import ams_features, estimate_mask
 from rtmask.lab.features import mel_envelopes, modulation_features
-from tests.lab.spoken import RATE, dft, hiss, mel_filters, sentence, triangle_filters
+from tests.lab.helpers import dft, mel_filters, triangle_filters
+from tests.signals import RATE, hiss, speech
 
-NOISY = sentence() + hiss(len(sentence()))
+NOISY = speech() + hiss(len(speech()))
 
 
 def reference_envelopes(samples):

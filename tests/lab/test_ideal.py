@@ -3,7 +3,9 @@ import pytest
 import soxr
 
 from rtmask import estimate_mask, ideal_mask
-from tests.lab.spoken import RATE, dft, hiss, mel_filters, sentence
+from tests.lab.helpers import dft, mel_filters
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 SPEECH = np.tile(sentence(), 3)  # More than one chunk.
 NOISE = hiss(len(SPEECH))

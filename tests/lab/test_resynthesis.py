@@ -3,9 +3,9 @@ import pytest
 
 from rtmask import apply_mask, enhance, estimate_mask, ideal_mask
 from rtmask.lab.scores import si_sdr
-from tests.lab.spoken import RATE, hiss, sentence
+from tests.signals import RATE, hiss, speech
 
-SPEECH = np.tile(sentence(), 2)  # More than one chunk.
+SPEECH = np.tile(speech(), 2)  # More than one chunk.
 NOISE = hiss(len(SPEECH), level=0.06)
 
 

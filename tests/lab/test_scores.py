@@ -5,7 +5,8 @@ import pytest
 
 from rtmask import ideal_mask, score_mask
 from rtmask.lab.scores import si_sdr, sound_scores
-from tests.lab.spoken import RATE, hiss, sentence
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 
 def test_rates_follow_from_the_counts():

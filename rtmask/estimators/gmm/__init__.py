@@ -43,6 +43,7 @@ WEIGHTS = layout(
 
 @inline
 def _classify(memory: Record, weights: Record) -> None:
+    """ln p(x | speech) - ln p(x | noise), from a mixture of 16 Gaussians for each (May & Gerkmann, 2014)."""
     for i in lanes(FEATURES * PADDED_BANDS):
         memory.roots[i] = sqrt(memory.ams.features[i])
     for c in range(BANDS):

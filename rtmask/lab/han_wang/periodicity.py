@@ -138,7 +138,9 @@ def _at_pitch(signals: Any, lags: Any, now: Any, before: Any) -> None:
 
 
 def pitch_features(responses: Array, envelopes: Array, lags: Lags) -> Array:
-    """(frames, channels, 6): A and A_E at the pitch lag, and their changes over time and over channels.
+    """(frames, channels, 6): Han & Wang's (2011) features at the pitch lag t, each for A and then A_E:
+
+        A(c, m, t)        A(c, m, t) - A(c, m - 1, t)        A(c, m, t) - A(c - 1, m, t)
 
     The frame before is read at this frame's lag. All six are 0 in unvoiced frames.
     """

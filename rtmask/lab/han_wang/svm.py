@@ -11,7 +11,7 @@ from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import array_type, floats_at, round_up, skip
 from rtmask.lab.grids import Array
 from rtmask.lab.scores import score_mask
-from rtmask.lab.training.thresholds import best_threshold
+from rtmask.lab.training.thresholds import best_threshold, is_mixed
 
 FOLDS = 5
 COSTS = (0.5, 2.0, 8.0, 32.0)
@@ -35,9 +35,18 @@ class Svm:
     coefficients: Array
     bias: float
 
+    def __post_init__(self) -> None:
+        """The kernel takes these shapes on trust."""
+        row = np.shape(self.centre)
+        shapes = len(row), np.shape(self.scale), np.shape(self.support_vectors), np.ndim(self.bias)
+        if shapes != (1, row, (np.size(self.coefficients), *row), 0) or np.ndim(self.coefficients) != 1:
+            raise ValueError("an SVM needs a centre, a scale and support vectors of one length")
+
     def decide(self, features: Array) -> Array:
-        """f(x) for each row. The SVM's own decision is f(x) > 0."""
+        """f(x) = sum_i a_i exp(-g |x - x_i|^2) + b, for each row. The SVM's own decision is f(x) > 0."""
         count, dimensions = features.shape
+        if dimensions != len(self.centre):
+            raise ValueError(f"this SVM takes {len(self.centre)} features, not {dimensions}")
         scaled = np.zeros((round_up(count, UNITS), dimensions), np.float32)
         scaled[:count] = (features - self.centre) * self.scale
         table, values = landmark_table(self.support_vectors), np.empty(len(scaled), np.float32)
@@ -46,10 +55,6 @@ class Svm:
             scaled.reshape(-1, UNITS, dimensions).mT.copy(), table, coefficients, values
         )
         return values[:count] + np.float32(self.bias)
-
-
-def is_mixed(labels: Labels) -> bool:
-    return bool(labels.any() and not labels.all())
 
 
 def _standardiser(features: Array, width: float) -> tuple[Array, Array]:
@@ -96,17 +101,3 @@ def cross_validate(features: Array, labels: Labels, sentences: NDArray[np.intege
         for row, cost in zip(values, COSTS, strict=True):
             merits[cost, width] = score_mask(row > best_threshold(row, labels), labels).hit_minus_fa
     return max(merits, key=merits.__getitem__)
-
-
-def pooled_thresholds(values: Array, labels: Labels) -> Array:
-    """Each channel's threshold for the best HIT-FA of all channels together.
-
-    There a hit is worth the same in every channel. For a channel's own HIT-FA, it is worth more where
-    speech is rare.
-    """
-    order = np.argsort(values, axis=0)
-    ranked, speech = np.take_along_axis(values, order, axis=0), np.take_along_axis(labels, order, axis=0)
-    gains = np.cumsum(np.where(speech, -1 / labels.sum(), 1 / (~labels).sum()), axis=0)
-    gains[:-1][ranked[:-1] == ranked[1:]] = -np.inf
-    last_rejected = ranked[gains.argmax(axis=0), np.arange(values.shape[1])]
-    return np.where(gains.max(axis=0) > 0, last_rejected, ranked[0] - 1)

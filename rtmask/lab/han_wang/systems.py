@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,7 +13,7 @@ import soxr
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from rtmask.atomic import replacing
+from rtmask.estimators.model_file import save_arrays
 from rtmask.features.pitch import UNVOICED
 from rtmask.lab.corpus import RATE, Signal, to_core_rate
 from rtmask.lab.grids import Array, Grid, grid_named
@@ -147,8 +148,7 @@ class System:
             if part
             for field in fields(part)
         }
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
-            np.savez(file, format_version=FORMAT_VERSION, system=self.name, **arrays)
+        save_arrays(path, {"format_version": FORMAT_VERSION, "system": self.name} | arrays)
 
 
 def _at_core_rate(audio: ArrayLike, rate: int) -> Signal:
@@ -168,6 +168,8 @@ def load_system(path: str | os.PathLike[str]) -> System:
 
     def part(prefix: str | int, kind: Any) -> Any:
         arrays: list[NDArray[Any]] = [archive[f"{prefix}.{field.name}"] for field in fields(kind)]
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise ValueError(f"{prefix} holds values that are not numbers")
         return kind(*(array if array.ndim else array.item() for array in arrays))
 
     try:
@@ -182,7 +184,7 @@ def load_system(path: str | os.PathLike[str]) -> System:
                     else ()
                 )
                 return System(name, classifiers, part("decision", Decision), *extras)
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged or is not one of the published systems") from error
     raise ValueError(
         f"{path} has format {version}, and this rtmask reads format {FORMAT_VERSION}: train it again"

@@ -14,12 +14,12 @@ from rtmask.lab.han_wang.context import apply_context, fit_context
 from rtmask.lab.han_wang.kim import fit_kim
 from rtmask.lab.han_wang.observation import Hearing, Observation, PitchTracker, ams_with_deltas, fit_tracker
 from rtmask.lab.han_wang.periodicity import Lags, clean_pitch
-from rtmask.lab.han_wang.svm import Labels, Svm, cross_validate, fit_svm, is_mixed, pooled_thresholds
+from rtmask.lab.han_wang.svm import Labels, Svm, cross_validate, fit_svm
 from rtmask.lab.han_wang.systems import RECIPES, Decision, Segmenter, System, check_length, decision_values
 from rtmask.lab.mixing import Mixture, mix
 from rtmask.lab.parallel import run_jobs
 from rtmask.lab.scores import score_mask
-from rtmask.lab.training.thresholds import best_threshold
+from rtmask.lab.training.thresholds import best_threshold, is_mixed, pooled_thresholds
 from rtmask.progress import Progress, no_progress
 
 TRAINING_SNRS_DB = (-5, 0, 5)

@@ -17,7 +17,6 @@ from rtmask.estimators.svm import DIMENSIONS, ESTIMATOR, LANDMARKS, LARGEST_DEVI
 from rtmask.estimators.svm.features import AMS, FEATURES, MODULATION, PITCH
 from rtmask.estimators.svm.gaussian_kernel import landmark_table
 from rtmask.lab.corpus import RATE, Recording, seconds_in
-from rtmask.lab.han_wang.svm import is_mixed, pooled_thresholds
 from rtmask.lab.ideal import ideal_mask
 from rtmask.lab.mixing import Mixture
 from rtmask.lab.parallel import run_jobs
@@ -25,7 +24,14 @@ from rtmask.lab.scores import score_mask
 from rtmask.lab.training.nystroem import Array, choose_landmarks, fit_nystroem, principal_projection
 from rtmask.lab.training.plain_scenes import PlainScenes
 from rtmask.lab.training.scenes import split
-from rtmask.lab.training.thresholds import TUNING_SNRS_DB, best_threshold, require_seconds, tune_thresholds
+from rtmask.lab.training.thresholds import (
+    TUNING_SNRS_DB,
+    best_threshold,
+    is_mixed,
+    pooled_thresholds,
+    require_seconds,
+    tune_thresholds,
+)
 from rtmask.mask import estimate_mask
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress

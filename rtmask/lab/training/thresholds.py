@@ -23,16 +23,37 @@ def require_seconds(recordings: Sequence[Recording], least_seconds: float, kind:
         )
 
 
+def is_mixed(labels: NDArray[np.bool_]) -> bool:
+    return bool(labels.any() and not labels.all())
+
+
+def _sweep(scores: NDArray[Any], labels: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Each column's sorted scores, and what a threshold at each adds to the HIT-FA of all columns."""
+    if not is_mixed(labels):
+        raise ValueError("a threshold needs units of both speech and noise: give more, or more varied, audio")
+    order = np.argsort(scores, axis=0)
+    ranked, speech = np.take_along_axis(scores, order, axis=0), np.take_along_axis(labels, order, axis=0)
+    # HIT - FA is the share of the noise at or below the threshold, less that of the speech.
+    gains = np.cumsum(np.where(speech, -1 / labels.sum(), 1 / (~labels).sum()), axis=0)
+    gains[:-1][ranked[:-1] == ranked[1:]] = -np.inf  # No threshold separates equal scores.
+    return ranked, gains
+
+
 def best_threshold(scores: NDArray[Any], labels: NDArray[Any]) -> float:
     """The threshold at which `scores > threshold` has the highest HIT-FA, midway between two scores."""
-    order = np.argsort(scores, axis=None)
-    ranked, speech = scores.ravel()[order], labels.ravel()[order].astype(bool)
-    if speech.all() or not speech.any():
-        raise ValueError("a threshold needs units of both speech and noise: give more, or more varied, audio")
-    # HIT - FA is the share of the noise at or below the threshold, less that of the speech.
-    gains = np.cumsum(np.where(speech, -1 / speech.sum(), 1 / (~speech).sum()))
-    gains[:-1][ranked[:-1] == ranked[1:]] = -np.inf  # No threshold separates equal scores.
+    ranked, gains = _sweep(scores.ravel(), labels.ravel().astype(bool))
     return float(ranked[gains.argmax() :][:2].mean(dtype=float))
+
+
+def pooled_thresholds(values: NDArray[np.float32], labels: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """Each channel's threshold for the best HIT-FA of all channels together.
+
+    There a hit is worth the same in every channel. For a channel's own HIT-FA, it is worth more where
+    speech is rare.
+    """
+    ranked, gains = _sweep(values, labels)
+    last_rejected = ranked[gains.argmax(axis=0), np.arange(values.shape[1])]
+    return np.where(gains.max(axis=0) > 0, last_rejected, ranked[0] - 1)
 
 
 def tune_thresholds(model: Model, mixtures: Iterable[Mixture]) -> NDArray[np.float32]:

@@ -6,9 +6,10 @@ from sklearn.svm import SVC
 
 from rtmask.lab.han_wang.context import apply_context, fit_context
 from rtmask.lab.han_wang.kim import fit_kim
-from rtmask.lab.han_wang.svm import WIDTHS, cross_validate, fit_svm, pooled_thresholds
+from rtmask.lab.han_wang.svm import WIDTHS, cross_validate, fit_svm
 from rtmask.lab.scores import score_mask
 from rtmask.lab.training.nystroem import choose_landmarks, fit_nystroem, kernel_rows
+from rtmask.lab.training.thresholds import pooled_thresholds
 
 
 def ring(count, seed=0, dimensions=3):

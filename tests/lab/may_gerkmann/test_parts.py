@@ -4,9 +4,10 @@ from scipy import signal
 
 from rtmask.lab.may_gerkmann.front_ends import plus, published_presence, views
 from rtmask.lab.may_gerkmann.icra import icra1, icra7, spectrum_filter
-from tests.lab.spoken import RATE, dft, hiss, mel_filters, sentence
+from tests.lab.helpers import dft, mel_filters
+from tests.signals import RATE, hiss, speech
 
-NOISY = sentence() + hiss(len(sentence()))
+NOISY = speech() + hiss(len(speech()))
 
 
 def test_published_spp_matches_the_paper():
@@ -40,15 +41,15 @@ def test_only_the_published_view_sees_the_future():
 
 
 def test_icra_noises_have_the_spectrum_of_speech_and_only_7_fluctuates():
-    rng, shape = np.random.default_rng(0), spectrum_filter(sentence())
-    noises = icra1(shape, 12 * RATE, rng), icra7(np.array_split(sentence(), 4), shape, 12 * RATE, rng)
+    rng, shape = np.random.default_rng(0), spectrum_filter(speech())
+    noises = icra1(shape, 12 * RATE, rng), icra7(np.array_split(speech(), 4), shape, 12 * RATE, rng)
 
     def band_levels_db(samples):
         frequencies, power = signal.welch(samples / samples.std(), RATE, nperseg=512)
         return 10 * np.log10(power @ mel_filters(frequencies))[2:]
 
     for noise in noises:
-        np.testing.assert_allclose(band_levels_db(noise), band_levels_db(sentence()), atol=3)
+        np.testing.assert_allclose(band_levels_db(noise), band_levels_db(speech()), atol=3)
     steady, modulated = (np.std(20 * np.log10(noise.reshape(-1, 1600).std(axis=1))) for noise in noises)
     assert steady < 1
     assert modulated > 2.5

@@ -5,7 +5,8 @@ from rtmask import estimate_mask, ideal_mask, score_mask
 from rtmask.estimators.model_file import save_model
 from rtmask.lab.corpus import Recording
 from rtmask.lab.training import gmm
-from tests.lab.spoken import RATE, hiss, sentence
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 SPEECH = [Recording("speech", np.tile(sentence(), 2))]
 NOISE = [Recording("noise", hiss(5 * RATE))]

@@ -5,7 +5,8 @@ from rtmask import estimate_mask, ideal_mask, score_mask
 from rtmask.lab.corpus import Recording
 from rtmask.lab.training import spp
 from rtmask.lab.training.thresholds import best_threshold
-from tests.lab.spoken import RATE, hiss, sentence
+from tests.signals import RATE, hiss
+from tests.signals import speech as sentence
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,6 +1,5 @@
-"""Speech, noise and a way to run commands, for the tests of the research tools."""
+"""Reference formulas, and a way to run commands, for the tests of the research tools."""
 
-import functools
 import sys
 from pathlib import Path
 
@@ -9,22 +8,8 @@ import pytest
 import soundfile
 from scipy import signal
 
-import rtmask
 from rtmask.cli import main
-
-RATE = 16000
-
-
-@functools.cache
-def sentence():
-    """The demo's 6.3 s of speech."""
-    return soundfile.read(Path(rtmask.__file__).parent / "files/demo/speech.flac", dtype="float32")[0]
-
-
-def hiss(samples, seed=0, level=0.02):
-    """Steady noise that falls towards the treble."""
-    white = np.random.default_rng(seed).standard_normal(samples)
-    return (level * signal.lfilter([0.6], [1, -0.8], white)).astype(np.float32)
+from tests.signals import RATE
 
 
 def mel_filters(frequencies_hz):
