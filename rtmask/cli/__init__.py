@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-COMMANDS = ("demo", "live", "play", "process", "devices", "plot", "bench", "train", "evaluate")
+COMMANDS = ("demo", "live", "play", "process", "devices", "plot", "bench", "corpus", "train", "evaluate")
 PAPERS = ("may-gerkmann", "han-wang")
 _EXTRAS = {"pesq": "lab", "pystoi": "lab", "sklearn": "lab", "torch": "torch"}
 

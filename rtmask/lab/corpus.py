@@ -17,12 +17,14 @@ from rtmask.stream import strongest_channel
 
 Signal = NDArray[np.float32]
 RATE = CORE_RATE_HZ
+WHOLE_BAND_RATE = 48_000
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
     name: str  # The path below its folder, without the suffix.
     samples: Signal
+    whole_band: NDArray[np.float16] | None = None  # At 48 kHz, if that was asked for and the file has it.
 
 
 Source = str | os.PathLike[str] | Sequence[Recording]
@@ -32,24 +34,32 @@ def to_core_rate(audio: NDArray[np.float32], rate: int) -> NDArray[np.float32]:
     return audio if rate == RATE else soxr.resample(audio, rate, RATE)
 
 
-def load_recording(path: Path, name: str | None = None) -> Recording:
+def mono(audio: NDArray[np.float32]) -> Signal:
+    return np.ascontiguousarray(audio[:, strongest_channel(audio)])
+
+
+def load_recording(path: Path, name: str | None = None, whole_band: bool = False) -> Recording:
     """The file's strongest channel."""
     audio, rate = read_audio(path)
-    if not np.isfinite(audio).all():
+    if not np.isfinite(peak := np.abs(audio).max(initial=0)):
         raise ValueError(f"{path} holds samples that are not numbers: remove it")
-    if not audio.any():
+    if not peak:
         raise ValueError(f"{path} is silent: remove it")
-    mono = np.ascontiguousarray(audio[:, strongest_channel(audio)])
-    return Recording(name or path.stem, to_core_rate(mono, rate))
+    samples, whole = mono(audio), None
+    if whole_band and rate > 2 * RATE:
+        whole = (soxr.resample(samples, rate, WHOLE_BAND_RATE) / peak).astype(np.float16)
+    return Recording(name or path.stem, to_core_rate(samples, rate), whole)
 
 
-def load_folder(source: Source, progress: Progress = no_progress) -> list[Recording]:
+def load_folder(
+    source: Source, progress: Progress = no_progress, *, whole_band: bool = False
+) -> list[Recording]:
     """Every recording in and below a folder, by name. A single file, or loaded recordings, are taken too."""
     if not isinstance(source, str | os.PathLike):
         return list(source)
     folder = Path(source)
     if folder.is_file():
-        return [load_recording(folder)]
+        return [load_recording(folder, None, whole_band)]
     if not folder.is_dir():
         raise ValueError(f"{folder} does not exist")
     if not (paths := find_audio(folder)):
@@ -58,7 +68,7 @@ def load_folder(source: Source, progress: Progress = no_progress) -> list[Record
     recordings: list[Recording] = []
     pool = ThreadPoolExecutor()
     try:
-        for recording in pool.map(load_recording, paths, names):
+        for recording in pool.map(load_recording, paths, names, [whole_band] * len(paths)):
             recordings.append(recording)
             progress(f"Reading {folder}", len(recordings), len(paths))
     finally:

@@ -1,0 +1,51 @@
+"""Which clips are good enough to be targets, and the removal of their own faint noise."""
+
+import numpy as np
+import scipy.ndimage
+import scipy.signal
+
+from rtmask.dsp.plan import frame_samples
+from rtmask.lab.corpus import Signal
+from rtmask.lab.spectra import power_spectra
+
+LEAST_RANGE_DB = 38  # From the quietest frames to the loud ones.
+QUIET_SHARE = 0.08
+MOST_CLIPPED_SHARE = 1e-3
+TREBLE_HZ = (12_500, 14_000)
+LEAST_TREBLE_DB = -65  # In those bins, beside the mean bin below 4 kHz.
+OVERSUBTRACTION = 2.5
+LEAST_GAIN = 0.05
+MARGIN_FRAMES = 12  # Of silence that is left on either side.
+RMS = 0.05
+
+
+def is_whole_band(samples: Signal, rate: int) -> bool:
+    spectrum, bin_hz = power_spectra(samples, rate).sum(axis=0), rate / frame_samples(rate)
+    low, high = (round(hz / bin_hz) for hz in TREBLE_HZ)
+    return bool(spectrum[low:high].mean() > 10 ** (LEAST_TREBLE_DB / 10) * spectrum[:128].mean())
+
+
+def levelled(samples: Signal) -> Signal:
+    return samples * np.float32(min(RMS / (samples.std() + 1e-20), 0.98 / np.abs(samples).max()))
+
+
+def clean_speech(samples: Signal, rate: int) -> Signal | None:
+    """Trimmed, with no rumble, and with its floor subtracted. None if it is noisy or clipped."""
+    frame = frame_samples(rate)
+    if len(samples) < 8 * frame or np.mean(np.abs(samples) > 0.98) > MOST_CLIPPED_SHARE:
+        return None
+    spectra = scipy.signal.stft(samples, nperseg=frame)[2]
+    spectra[:2] = 0
+    power = spectra.real**2 + spectra.imag**2
+    levels = power.sum(axis=0)
+    loud = np.quantile(levels, 0.95)
+    sounding = levels > 1e-9 * loud  # Digital silence says nothing about the floor.
+    quiet = sounding & (levels <= np.quantile(levels[sounding], QUIET_SHARE))
+    if loud < 10 ** (LEAST_RANGE_DB / 10) * levels[quiet].max():
+        return None
+    floor = scipy.ndimage.uniform_filter1d(power[:, quiet].mean(axis=1), 3)[:, None]
+    smooth = scipy.ndimage.convolve(power, np.full((3, 3), 1 / 9))
+    spectra *= np.clip(1 - OVERSUBTRACTION * floor / (smooth + np.float32(1e-30)), LEAST_GAIN, 1)
+    first, last = np.flatnonzero(levels > 1e-3 * loud)[[0, -1]]
+    kept = spectra[:, max(first - MARGIN_FRAMES, 0) : last + MARGIN_FRAMES]
+    return scipy.signal.istft(kept)[1]
