@@ -29,6 +29,7 @@ def command(
             metavar="R", help="net: the peak, by default 0.003 from scratch and 0.0003 from a model."
         ),
     ] = None,
+    rooms: Annotated[Path | None, typer.Option(metavar="DIR", help="net: measured room responses.")] = None,
     fit_gain: Annotated[
         bool,
         typer.Option("--fit-gain", help="spp, gmm, svm: adapt the soft gain to this data too. Needs torch."),
@@ -49,6 +50,7 @@ def command(
             fine_tune=fine_tune,
             start=start,
             learning_rate=learning_rate,
+            rooms=rooms,
             fit_gain=fit_gain,
             force=force,
             progress=progress,

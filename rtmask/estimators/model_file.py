@@ -104,7 +104,12 @@ def _read(archive: zipfile.ZipFile, wanted: str | None) -> Model:
     name = str(stored("estimator"))
     if wanted not in (None, name):
         raise _Refusal(f"is a model for the estimator {name!r}, not {wanted!r}")
-    model = Model.blank(find(name))
+    estimator = find(name)
+    if name == "net" and not any(member.startswith("weights.upper_") for member in archive.namelist()):
+        from rtmask.estimators.net import CORE_ESTIMATOR
+
+        estimator = CORE_ESTIMATOR
+    model = Model.blank(estimator)
     if (settings := json.loads(str(stored("settings")))) != _settings(model.estimator):
         raise _Refusal(f"was trained for other settings: {settings}")
     for key, target in _arrays(model).items():

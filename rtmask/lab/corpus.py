@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soxr
@@ -24,7 +25,7 @@ WHOLE_BAND_RATE = 48_000
 class Recording:
     name: str  # The path below its folder, without the suffix.
     samples: Signal
-    whole_band: NDArray[np.float16] | None = None  # At 48 kHz, if that was asked for and the file has it.
+    whole_band: NDArray[Any] | None = None  # At 48 kHz in half floats, if asked for and the file has it.
 
 
 Source = str | os.PathLike[str] | Sequence[Recording]

@@ -9,8 +9,8 @@ import rtmask
 from rtmask.engine import Engine
 from rtmask.estimators.model_file import SHIPPED, shipped_model
 from rtmask.lab.scores import si_sdr
-from rtmask.lab.spectra import power_spectra, spectra
-from rtmask.lab.training.net.batches import net_features
+from rtmask.lab.spectra import hann, power_spectra, spectra
+from rtmask.lab.training.net.batches import CORE_FEATURES, net_features
 from rtmask.lab.training.net.convert import to_model, to_network
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import fresh_state
@@ -25,28 +25,39 @@ def enhance(audio):
     return rtmask.enhance(audio, RATE, estimator="net")
 
 
-def test_the_kernels_agree_with_torch():
-    audio, model = noisy(3), shipped_model("net")
-    engine = Engine(RATE, 1, Options(model=model))
+@pytest.mark.parametrize("rate", [16000, 32000, 48000])
+def test_the_kernels_agree_with_torch(rate):
+    audio, network = noisy(2, rate), to_network(shipped_model("net"))
+    model, frame = to_model(network), 32 * rate // 1000
+    engine = Engine(rate, 1, Options(model=model))
     gain, bands = engine.trace(audio, engine.gain, engine.band_probability)
-    power = power_spectra(np.pad(audio, (256, 0)), RATE, ROOT_HANN)[:, None, :256]
+    power = power_spectra(np.pad(audio, (frame // 2, 0)), rate, np.sqrt(hann(frame)))[:, None, :256]
+    features, upper_features = torch.tensor(net_features(audio, rate)[:, None]).tensor_split(
+        [CORE_FEATURES], 2
+    )
     with torch.no_grad():
-        inputs = torch.tensor(net_features(audio)[:, None]), torch.tensor(power), fresh_state(1)
-        expected_gain, log_odds = to_network(model)(*inputs)
-    np.testing.assert_allclose(gain, expected_gain[:, 0], atol=5e-3)
+        network, state = to_network(model), fresh_state(1)
+        expected, log_odds, context = network(features, torch.tensor(power), state)
+        if rate > 16000:
+            expected = torch.cat([expected, network.upper_gain(upper_features, context, state)], 2)
+    np.testing.assert_allclose(gain, expected[:, 0, : frame // 2], atol=5e-3)
     np.testing.assert_allclose(bands, log_odds[:, 0, :25].sigmoid(), atol=5e-3)
+
+
+def by_band(features):
+    return features[:CORE_FEATURES].reshape(128, 9)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_the_phase_tells_a_tone_s_offset_and_a_click_s_place(rate):
     frame = 32 * (rate // 1000)
     tone = np.sin(2 * np.pi * 20.25 * np.arange(8 * frame) / frame)
-    *_, turn_real, turn_imaginary = net_features(tone, rate)[-1, 20]
+    *_, turn_real, turn_imaginary = by_band(net_features(tone, rate)[-1])[20]
     assert turn_real + 1j * turn_imaginary == pytest.approx(np.exp(0.25j * np.pi), abs=0.02)
 
     click = np.zeros(frame)
     click[5 * frame // 8] = 1
-    cross_real, cross_imaginary = net_features(click, rate)[-1, :90, 5:7].T
+    cross_real, cross_imaginary = by_band(net_features(click, rate)[-1])[:90, 5:7].T
     np.testing.assert_allclose(cross_real + 1j * cross_imaginary, np.exp(2j * np.pi * 5 / 8), atol=1e-3)
 
 

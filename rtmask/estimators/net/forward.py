@@ -1,34 +1,28 @@
 """One frame through the network."""
 
-import numpy as np
-
 from rtmask.dsp.bands import band_mean
-from rtmask.dsp.frame import BANDS, PADDED_BANDS
+from rtmask.dsp.frame import BANDS, CORE_BINS, PADDED_BANDS
 from rtmask.estimators.net.bands import NET_BANDS, to_bins
 from rtmask.estimators.net.dense import dense, layer_record
 from rtmask.estimators.net.features import FEATURE_MEMORY, update_features
-from rtmask.estimators.net.shape import LAYERS, LSTMS, UNITS, WIDTH, Layer
-from rtmask.kernels.functions import clip, copy, log, sigmoid, tanh
-from rtmask.kernels.jit import kernel
-from rtmask.kernels.memory import Floats, Record, floats_at, layout, skip
-from rtmask.kernels.simd import lanes, maximum
+from rtmask.estimators.net.shape import CORE_LAYERS, LAYERS, UNITS, WIDTH
+from rtmask.estimators.net.stages import join, lstm, lstm_memory, rectify
+from rtmask.estimators.net.upper import UPPER_MEMORY, decide_upper_band
+from rtmask.kernels.functions import log, sigmoid
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Record, floats_at, layout, skip
+from rtmask.kernels.simd import lanes
 
-DOWN_1, DOWN_2, DOWN_3, SQUEEZE, LSTM, _, *_UPWARDS = LAYERS.values()
+DOWN_1, DOWN_2, DOWN_3, SQUEEZE, LSTM, _, *_UPWARDS = CORE_LAYERS.values()
 EXPAND, UP_3, LOCAL_LSTM, UP_2, MIX, LOCAL_GAIN, GLOBAL_GAIN, MASK = _UPWARDS
-CELL_LIMIT = 100  # Far into tanh's plateau, yet a cell that has counted for an hour comes back at once.
 
-
-def _lstm_memory(layer: Layer) -> np.dtype:
-    """At each position, `joined` holds the input and then the last output."""
-    return layout(
-        joined=("f4", layer.positions * layer.inputs), cell=("f4", layer.positions * layer.inputs // 2)
-    )
-
-
+CORE_WEIGHTS = layout(**{name: layer_record(layer) for name, layer in CORE_LAYERS.items()})
 WEIGHTS = layout(**{name: layer_record(layer) for name, layer in LAYERS.items()})
 MEMORY = layout(
     inputs=FEATURE_MEMORY,
-    **{name: _lstm_memory(layer) for name, layer in LSTMS.items()},
+    lstm_1=lstm_memory(LSTM),
+    lstm_2=lstm_memory(LSTM),
+    local_lstm=lstm_memory(LOCAL_LSTM),
     down_1=("f4", (DOWN_1.positions + 2) * WIDTH),  # With a position of zeros on either side.
     down_2=("f4", DOWN_2.positions * WIDTH),
     down_3=("f4", DOWN_3.positions * WIDTH),
@@ -37,54 +31,39 @@ MEMORY = layout(
     gates=("f4", LOCAL_LSTM.positions * LOCAL_LSTM.outputs),
     band_gain=("f4", NET_BANDS),
     rounded=("i2", (DOWN_1.positions + 2) * WIDTH),
+    upper=UPPER_MEMORY,
 )
 
 
 @kernel
-def _rectify(x: Floats, layer: Layer) -> None:
-    for i in lanes(layer.positions * layer.outputs):
-        x[i] = maximum(x[i], 0)
-
-
-@kernel
-def _join(x: Floats, skipped: Floats, layer: Layer) -> None:
-    for i in lanes(layer.positions * layer.outputs):
-        x[i] = maximum(x[i] + skipped[i], 0)
-
-
-@kernel
-def _lstm(weights: Record, layer: Layer, x: Floats, lstm: Record, memory: Record) -> None:
-    units = layer.inputs // 2
-    for position in range(layer.positions):
-        copy(skip(x, position * units), skip(lstm.joined, position * layer.inputs), units)
-    dense(weights, layer, lstm.joined, memory.gates, memory.rounded)
-    for position in range(layer.positions):
-        gates, cells = skip(memory.gates, position * layer.outputs), skip(lstm.cell, position * units)
-        output = skip(lstm.joined, position * layer.inputs + units)
-        for i in lanes(units):
-            cell = sigmoid(gates[i + units]) * cells[i] + sigmoid(gates[i]) * tanh(gates[i + 2 * units])
-            cells[i] = clip(cell + 1e-20, -CELL_LIMIT, CELL_LIMIT)  # The offset keeps it from the denormals.
-            output[i] = sigmoid(gates[i + 3 * units]) * tanh(cell)
-
-
-@kernel
-def _add_lstm(weights: Record, lstm: Record, memory: Record) -> None:
-    _lstm(weights, LSTM, floats_at(memory.context), lstm, memory)
+def _add_lstm(weights: Record, state: Record, memory: Record) -> None:
+    lstm(weights, LSTM, floats_at(memory.context), state, memory)
     for i in lanes(UNITS):
-        memory.context[i] += lstm.joined[i + UNITS]
+        memory.context[i] += state.joined[i + UNITS]
 
 
 def estimate_net(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
+    _decide_core(plan, frame, memory, weights)
+    if plan.bins > CORE_BINS:
+        decide_upper_band(plan, frame, memory, memory.upper, weights)
+
+
+def estimate_core(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
+    _decide_core(plan, frame, memory, weights)
+
+
+@inline
+def _decide_core(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
     down_1, down_2, down_3 = skip(memory.down_1, WIDTH), floats_at(memory.down_2), floats_at(memory.down_3)
     context, up, rounded = floats_at(memory.context), floats_at(memory.up), memory.rounded
     update_features(plan, frame, memory.inputs)
 
     dense(weights.down_1, DOWN_1, memory.inputs.features, down_1, rounded)
-    _rectify(down_1, DOWN_1)
+    rectify(down_1, DOWN_1)
     dense(weights.down_2, DOWN_2, memory.down_1, down_2, rounded)
-    _rectify(down_2, DOWN_2)
+    rectify(down_2, DOWN_2)
     dense(weights.down_3, DOWN_3, down_2, down_3, rounded)
-    _rectify(down_3, DOWN_3)
+    rectify(down_3, DOWN_3)
 
     dense(weights.squeeze, SQUEEZE, down_3, context, rounded)
     _add_lstm(weights.lstm_1, memory.lstm_1, memory)
@@ -92,14 +71,14 @@ def estimate_net(plan: Record, frame: Record, memory: Record, weights: Record) -
 
     # `dense` rounds its input into work space first, so its output may take the input's place.
     dense(weights.expand, EXPAND, context, up, rounded)
-    _join(up, down_3, EXPAND)
+    join(up, down_3, EXPAND)
     dense(weights.up_3, UP_3, up, up, rounded)
-    _join(up, down_2, UP_3)
-    _lstm(weights.local_lstm, LOCAL_LSTM, up, memory.local_lstm, memory)
+    join(up, down_2, UP_3)
+    lstm(weights.local_lstm, LOCAL_LSTM, up, memory.local_lstm, memory)
     dense(weights.up_2, UP_2, memory.local_lstm.joined, up, rounded)
-    _join(up, down_1, UP_2)
+    join(up, down_1, UP_2)
     dense(weights.mix, MIX, up, up, rounded)
-    _rectify(up, MIX)
+    rectify(up, MIX)
 
     dense(weights.local_gain, LOCAL_GAIN, up, up, rounded)
     dense(weights.global_gain, GLOBAL_GAIN, context, memory.band_gain, rounded)

@@ -2,7 +2,7 @@
 
 It is U-shaped: three convolutions step down along frequency, two LSTMs run along time, and three steps
 lead back up, each joined by the matching step down. On the way up, one small LSTM runs along time in each of
-16 stretches of frequency.
+16 stretches of frequency. That is the core, which ends at 8 kHz. The upper band has a small U of its own.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,13 @@ from rtmask.estimators.net.features import FEATURES
 
 WIDTH = 48  # Channels at each position along frequency.
 UNITS = 192  # Of the LSTMs that see the whole spectrum.
+
+UPPER_BANDS = 32  # Of 500 Hz, from 8 kHz on. Four share a position.
+BORROWED_BANDS = 4  # It also hears these, from 6 kHz on.
+UPPER_FEATURES = 8
+UPPER_WIDTH = 32
+FACTORS = 4
+_UPPER_INPUTS = 8 * UPPER_WIDTH + UNITS + PADDED_BANDS
 
 
 class Layer(NamedTuple):
@@ -27,7 +34,7 @@ class Layer(NamedTuple):
     outputs: int
 
 
-LAYERS = {
+CORE_LAYERS = {
     "down_1": Layer(32, 8 * FEATURES, 4 * FEATURES, WIDTH),
     "down_2": Layer(16, 4 * WIDTH, 2 * WIDTH, WIDTH),
     "down_3": Layer(8, 2 * WIDTH, 2 * WIDTH, WIDTH),
@@ -43,4 +50,12 @@ LAYERS = {
     "global_gain": Layer(1, UNITS, UNITS, NET_BANDS),  # Lets the LSTMs draw a comb of harmonics directly.
     "mask": Layer(1, UNITS + PADDED_BANDS, UNITS + PADDED_BANDS, PADDED_BANDS),  # 25 bands, then the voice.
 }
+UPPER_LAYERS = {
+    "upper_down": Layer(8, 8 * UPPER_FEATURES, 4 * UPPER_FEATURES, UPPER_WIDTH),
+    "upper_squeeze": Layer(1, _UPPER_INPUTS, _UPPER_INPUTS, 2 * UPPER_WIDTH),
+    "upper_expand": Layer(1, 2 * UPPER_WIDTH, 2 * UPPER_WIDTH, 8 * UPPER_WIDTH),
+    "upper_lstm": Layer(8, 2 * UPPER_WIDTH, 2 * UPPER_WIDTH, 4 * UPPER_WIDTH),
+    "upper_gain": Layer(8, 2 * UPPER_WIDTH, 2 * UPPER_WIDTH, 4 * FACTORS),
+}
+LAYERS = CORE_LAYERS | UPPER_LAYERS
 LSTMS = {name: layer for name, layer in LAYERS.items() if "lstm" in name}

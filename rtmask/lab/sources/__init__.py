@@ -97,7 +97,7 @@ def _clips(row: Collection, downloads: Path) -> Iterator[Clip]:
                 audio = file.read(LONGEST_CLIP_SECONDS[row.kind] * file.samplerate, "float32", always_2d=True)
                 yield name, mono(audio), file.samplerate
         except soundfile.LibsndfileError:
-            _log.warning("%s: left out %s, which is not audio.", row.name, name)
+            _log.warning("%s: left out %s, which soundfile cannot read.", row.name, name)
 
 
 def _screened(kind: str, samples: Signal, rate: int) -> tuple[Signal | None, int]:

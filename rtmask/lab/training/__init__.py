@@ -24,6 +24,7 @@ def train_model(
     fine_tune: bool = False,
     start: str | os.PathLike[str] | None = None,
     learning_rate: float | None = None,
+    rooms: Source | None = None,
     fit_gain: bool = False,
     force: bool = False,
     progress: Progress = no_progress,
@@ -34,14 +35,15 @@ def train_model(
     fine_tune: for "net", start from the shipped model.
     start: for "net", start from this model file.
     learning_rate: for "net", the peak. It is 0.003 from scratch and 0.0003 from a model.
+    rooms: for "net", measured room responses, to use beside the simulated ones.
     fit_gain: for the others, also adapt the shipped soft gain to this data.
     force: replace `out` if it exists.
     """
     out, is_network = Path(out), find(estimator).gives_gain
     if (minutes is not None or fine_tune) and not is_network:
         raise ValueError(f"minutes and fine-tune are for net, not {estimator}")
-    if (start is not None or learning_rate is not None) and not is_network:
-        raise ValueError(f"start and learning-rate are for net, not {estimator}")
+    if (start is not None or learning_rate is not None or rooms is not None) and not is_network:
+        raise ValueError(f"start, learning-rate and rooms are for net, not {estimator}")
     if fine_tune and start is not None:
         raise ValueError("fine-tune starts from the shipped model: leave out either it or start")
     if fit_gain and is_network:
@@ -62,7 +64,8 @@ def train_model(
         )
         own = {"checkpoint": checkpoint, "start": first, "learning_rate": learning_rate}
         own |= {} if minutes is None else {"minutes": minutes}
-    talkers, noises = load_folder(speech, progress), load_folder(noise, progress)
+        own |= {} if rooms is None else {"rooms": load_folder(rooms, progress, whole_band=True)}
+    talkers, noises = (load_folder(folder, progress, whole_band=is_network) for folder in (speech, noise))
     model: Model = train(talkers, noises, seed=seed, progress=progress, **own)
     if not is_network:
         model.gain_rule[:] = shipped_model(estimator).gain_rule

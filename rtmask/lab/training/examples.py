@@ -25,24 +25,22 @@ class Example(NamedTuple):
     """Each is (frames, ...) for one scene, and (frames, clips, ...) in a batch."""
 
     features: Any
-    noisy: Any  # Real and imaginary parts of the core bins, at unit mean power.
+    noisy: Any  # Real and imaginary parts of the bins, at about unit mean power in the core.
     clean: Any
     labels: Any  # The ideal mask's bands, then whether there is a voice.
 
 
-def _core(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The core bins, which are zeros above the Nyquist frequency."""
+def _bins(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """At least the core bins, which are zeros above the Nyquist frequency."""
     missing = CORE_BINS - values.shape[-1]
-    return (
-        np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)])
-        if missing > 0
-        else values[..., :CORE_BINS]
-    )
+    return np.pad(values, [(0, 0), (0, 0), (0, missing)]) if missing > 0 else values[..., :-1]
 
 
 def make_example(speech: Signal, noise: Signal, rate: int, delay_ms: int, features: Features) -> Example:
     frame = frame_samples(rate)
-    scale = np.float32(1 / (np.sqrt(frame / 2 * np.mean(np.square(speech + noise))) + 1e-12))
+    scale = np.float32(
+        1 / (np.sqrt(frame / 2 * max(rate / RATE, 1) * np.mean(np.square(speech + noise))) + 1e-12)
+    )
     speech, noise = (
         np.concatenate([np.zeros(frame // 2, np.float32), scale * part]) for part in (speech, noise)
     )
@@ -55,7 +53,7 @@ def make_example(speech: Signal, noise: Signal, rate: int, delay_ms: int, featur
     # With a short delay only the frame's end is heard, so the gain is judged on a frame that lies later.
     later = int(ANTICIPATION * (frame // 2 - hop_samples(frame, delay_ms)))
     noisy, window = speech + noise, window_pair(frame, frame // 2)[0]
-    judged = (_core(spectra(np.pad(part[later:], (0, later)), rate, window)) for part in (noisy, speech))
+    judged = (_bins(spectra(np.pad(part[later:], (0, later)), rate, window)) for part in (noisy, speech))
     return Example(features(noisy[frame // 2 :], rate, delay_ms), next(judged), next(judged), labels)
 
 
@@ -67,8 +65,8 @@ def draw_example(
     scene = scenes.draw(
         frames / FRAMES_PER_SECOND, (45, 70) if kind < 0.03 else (20, 50) if kind < 0.3 else (-8, 20)
     )
-    speech, noise, rate = scene.speech * np.float32(kind < 0.96), scene.noise, RATE
-    if rng.random() < 0.04:
+    speech, noise, rate = scene.speech * np.float32(kind < 0.96), scene.noise, scenes.rate
+    if rate == RATE and rng.random() < 0.04:
         rate = RATE // 2
         speech, noise = soxr.resample(speech, RATE, rate), soxr.resample(noise, RATE, rate)
     return make_example(speech, noise, rate, delay_ms, features)
@@ -76,11 +74,11 @@ def draw_example(
 
 def draw_first_word(scenes: Scenes, frames: int, delay_ms: int, features: Features) -> Example:
     """Clear speech that starts on its loudest syllable, which is the hardest start."""
-    samples = round(frames / FRAMES_PER_SECOND * RATE)
-    scene = scenes.draw(samples / RATE + 1.1, (15, 50))
+    samples = round(frames / FRAMES_PER_SECOND * scenes.rate)
+    scene = scenes.draw(samples / scenes.rate + 1.1, (15, 50))
     start = np.abs(scene.speech[: len(scene.speech) - samples]).argmax()
     return make_example(
-        scene.speech[start:][:samples], scene.noise[start:][:samples], RATE, delay_ms, features
+        scene.speech[start:][:samples], scene.noise[start:][:samples], scenes.rate, delay_ms, features
     )
 
 

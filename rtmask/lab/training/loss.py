@@ -62,6 +62,18 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
     ).mean()
 
 
+def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
+    """The same two errors, for a gain on the bins above the core."""
+    power, clean_power = dot(noisy, noisy), dot(clean, clean)
+    kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
+    error = spectral_error(kept_power, clean_power, cross, weights.lost_speech).mean((0, 2))
+    waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
+    return (
+        weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
+        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-7).log()
+    ).mean()
+
+
 def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, lost_speech: float) -> Tensor:
     """Each bin's squared error after compression. `cross` is the two spectra's `dot`.
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rtmask.lab.corpus import RATE, Recording, Signal
+from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, Signal
 from rtmask.lab.mixing import Mixture
 from rtmask.lab.training.mishaps import block_levels_db, codec, gate, mute, noise_gate
 from rtmask.lab.training.plain_scenes import PlainScenes, rms, shape
@@ -27,7 +27,15 @@ def split(recordings: Sequence[Recording]) -> tuple[list[Recording], list[Record
     if len(recordings) >= _FEW_RECORDINGS and np.median([len(r.samples) for r in recordings]) < _LONG_SAMPLES:
         return _hold_out_every(8, recordings)
     cuts = [(r, int(len(r.samples) * (1 - _HELD_OUT_SHARE))) for r in recordings]
-    training = [Recording(r.name, r.samples[:cut]) for r, cut in cuts if cut]
+    training = [
+        Recording(
+            r.name,
+            r.samples[:cut],
+            None if r.whole_band is None else r.whole_band[: cut * WHOLE_BAND_RATE // RATE],
+        )
+        for r, cut in cuts
+        if cut
+    ]
     return training, [Recording(r.name, r.samples[cut:]) for r, cut in cuts]
 
 

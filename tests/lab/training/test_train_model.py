@@ -12,12 +12,11 @@ from rtmask.estimators.model_file import load_model, shipped_model
 from rtmask.lab.corpus import Recording
 from rtmask.lab.scores import si_sdr
 from rtmask.lab.training import net
+from rtmask.lab.training.examples import Example
 from rtmask.lab.training.gain_rule import apply_rule, fit_gain_rule, gain_cues
-from rtmask.lab.training.loss import dot, sound_loss
-from rtmask.lab.training.net.batches import batches
-from rtmask.lab.training.net.heard import heard
-from rtmask.lab.training.net.network import Network, fresh_state
-from rtmask.lab.training.net.session import WEIGHTS
+from rtmask.lab.training.net.batches import Batch, batches
+from rtmask.lab.training.net.network import Network
+from rtmask.lab.training.net.session import Session
 from rtmask.lab.training.scenes import Scenes, split
 from rtmask.options import Options
 from tests.signals import RATE, corpus, in_noise, noisy, speech
@@ -102,14 +101,12 @@ def test_fine_tuning_starts_from_the_shipped_network(tmp_path):
 
 def test_a_step_keeps_its_tensors_on_one_device():
     """The meta device refuses a tensor that was left on the CPU, as a GPU would."""
-    device = torch.device("meta")
-    batch, _ = next(batches(Scenes(*corpus()), [32, 8], seed=0))
-    features, spectra, clean, _ = (torch.as_tensor(part, device=device) for part in batch)
-    network = Network().to(device)
-    gain, log_odds = network(features[:30], dot(spectra, spectra)[:30], fresh_state(2, device))
-    loss = sound_loss(heard(gain[:, :, None] * spectra[:30]), spectra[:30], clean[:30], WEIGHTS)
-    (loss + log_odds.mean()).backward()
-    assert {parameter.grad.device for parameter in network.parameters()} == {device}
+    session = Session(Network(), 1e-3, "meta")
+    batch = next(batches(Scenes(*corpus()), Scenes(*corpus(), rate=48000), seed=0))
+    session.loss(
+        Batch(Example(*(part[:25] for part in batch.core)), [part[:25] for part in batch.upper], batch.fresh)
+    ).backward()
+    assert {parameter.grad.device.type for parameter in session.network.parameters()} == {"meta"}
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

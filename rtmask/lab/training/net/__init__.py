@@ -1,6 +1,7 @@
 """Training the net estimator, from scratch or from a model, within a time budget."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
@@ -8,13 +9,13 @@ import numpy as np
 import torch
 
 from rtmask.estimators.interface import Model
-from rtmask.lab.corpus import RATE, Recording
+from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, seconds_in
 from rtmask.lab.mixing import Mixture
 from rtmask.lab.scores import sound_scores
 from rtmask.lab.training.net.batches import batches
 from rtmask.lab.training.net.convert import to_model, to_network
 from rtmask.lab.training.net.network import Network
-from rtmask.lab.training.net.session import DELAYS_MS, Session
+from rtmask.lab.training.net.session import Session
 from rtmask.lab.training.scenes import Scenes, split
 from rtmask.lab.training.thresholds import TUNING_SNRS_DB, require_seconds, tune_thresholds
 from rtmask.progress import Progress, no_progress
@@ -40,6 +41,7 @@ def train(
     minutes: float = 20,
     start: Model | None = None,
     learning_rate: float | None = None,
+    rooms: Sequence[Recording] = (),
     checkpoint: Path | None = None,
 ) -> Model:
     """Train for `minutes`, counting those already spent on `checkpoint` if that file exists.
@@ -69,9 +71,10 @@ def train(
 
     seed += session.steps  # A resumed run must not see its first scenes again.
     budget_seconds, began = 60 * minutes, monotonic() - session.seconds
-    supply = batches(Scenes(speech, noise, seed), DELAYS_MS, seed)
+    wide_scenes = _whole_band_scenes(speech, noise, rooms, seed + 1)
+    supply = batches(Scenes(speech, noise, seed, RATE, rooms), wide_scenes, seed)
     while (before := session.seconds) < budget_seconds:
-        session.step(*next(supply), before / budget_seconds)
+        session.step(next(supply), before / budget_seconds)
         session.seconds = monotonic() - began
         progress("Training, in seconds", min(session.seconds, budget_seconds), budget_seconds)
         if checkpoint is not None and _passed(before, session.seconds, CHECKPOINT_SECONDS):
@@ -79,10 +82,25 @@ def train(
         if _passed(before, session.seconds, max(budget_seconds / VALIDATIONS, CHECKPOINT_SECONDS)):
             _validate(f"After {session.steps} steps", to_model(session.network), validation)
 
-    model = to_model(session.network)
+    model = to_model(session.network, whole_band=wide_scenes is not None)
     tune_thresholds(model, (held_out.draw(5, TUNING_SNRS_DB) for _ in range(8 * count)))
     _validate("Finished", model, validation)
     return model
+
+
+def _whole_band_scenes(
+    speech: Sequence[Recording], noise: Sequence[Recording], rooms: Sequence[Recording], seed: int
+) -> Scenes | None:
+    """Noise that ends at 8 kHz is played three times as fast, and so fills the band."""
+
+    def whole(recordings: Sequence[Recording]) -> list[Recording]:
+        return [Recording(r.name, r.samples if r.whole_band is None else r.whole_band) for r in recordings]
+
+    speech = [recording for recording in speech if recording.whole_band is not None]
+    if seconds_in(speech) < LEAST_SPEECH_SECONDS:
+        _log.info("Too little speech is sampled above 32 kHz, so this model will decide only below 8 kHz.")
+        return None
+    return Scenes(whole(speech), whole(noise), seed, WHOLE_BAND_RATE, whole(rooms))
 
 
 def _passed(before: float, now: float, interval: float) -> bool:

@@ -9,7 +9,17 @@ from rtmask.dsp.bands import mel_edges_hz, triangles
 from rtmask.dsp.frame import BANDS, CORE_BINS, CORE_RATE_HZ, PADDED_BANDS
 from rtmask.estimators.net.bands import NET_BANDS, PLAIN_BINS, WIDE_TRIANGLES
 from rtmask.estimators.net.features import EDGE_BANDS, FEATURES
-from rtmask.estimators.net.shape import LAYERS, LSTMS, WIDTH, Layer
+from rtmask.estimators.net.shape import (
+    FACTORS,
+    LAYERS,
+    LSTMS,
+    UPPER_BANDS,
+    UPPER_FEATURES,
+    UPPER_WIDTH,
+    WIDTH,
+    Layer,
+)
+from rtmask.estimators.net.upper import HEARD_BANDS, PLACES
 
 MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 State = dict[str, Tensor]  # For each LSTM, its outputs and its cells: (2, clips, positions, units).
@@ -48,17 +58,19 @@ class Network(nn.Module):
             }
         )
         with torch.no_grad():
-            for name in ("local_gain", "global_gain", "mask"):
+            for name in ("local_gain", "global_gain", "mask", "upper_gain"):
                 self.layers[name].weight *= 0.1
         self.register_buffer(
             "wide_to_bins", torch.tensor(WIDE_TRIANGLES.T, dtype=torch.float32), persistent=False
         )
+        self.register_buffer("places", torch.tensor(PLACES), persistent=False)
         self.register_buffer("mel_filters", torch.tensor(MEL_FILTERS).float(), persistent=False)
 
     def forward(
         self, features: Tensor, power: Tensor, state: State, *, bfloat16: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """From (time, clips, ...) to the gain per bin, and the log odds of the 25 bands and of the voice.
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """From (time, clips, ...) to the core bins' gain, the log odds of the 25 bands and of the voice, and
+        the context that `upper_gain` takes.
 
         It moves `state` on to the last frame.
         """
@@ -76,8 +88,27 @@ class Network(nn.Module):
             evidence = functional.pad(
                 torch.log((mean_gain + 0.01) / (1.01 - mean_gain)), (0, PADDED_BANDS - BANDS)
             )
-        mask = self.layers["mask"](torch.cat([context.float(), evidence], dim=1))[:, : BANDS + 1]
-        return gain.reshape(time, clips, -1), mask.reshape(time, clips, -1)
+        context = torch.cat([context.float(), evidence], dim=1)
+        mask = self.layers["mask"](context)[:, : BANDS + 1]
+        return (
+            gain.reshape(time, clips, -1),
+            mask.reshape(time, clips, -1),
+            context.detach().reshape(time, clips, -1),
+        )
+
+    def upper_gain(self, features: Tensor, context: Tensor, state: State) -> Tensor:
+        """From (time, clips, ...) to the gain of each bin above the core. The core learns nothing from it."""
+        layers, (time, clips) = self.layers, features.shape[:2]
+        bands, details = features.flatten(0, 1).tensor_split([HEARD_BANDS * UPPER_FEATURES], dim=1)
+        down = layers["upper_down"](bands).relu_()
+        squeezed = layers["upper_squeeze"](torch.cat([down, context.flatten(0, 1)], dim=1)).relu_()
+        up = (layers["upper_expand"](squeezed) + down).relu_().reshape(len(down), -1, UPPER_WIDTH)
+        factors = layers["upper_gain"](torch.cat([up, self._lstm("upper_lstm", up, state)], dim=2))
+        offset, *slopes = factors.reshape(-1, UPPER_BANDS, FACTORS, 1).unbind(2)
+        terms = self.places, *details.reshape(len(down), 2, UPPER_BANDS, -1).unbind(1)
+        for slope, term in zip(slopes, terms, strict=True):
+            offset = torch.addcmul(offset, slope, term)
+        return torch.sigmoid(offset).reshape(time, clips, -1)
 
     def _lstm(self, name: str, x: Tensor, state: State) -> Tensor:
         """The outputs, in the shape of `x`."""

@@ -6,17 +6,18 @@ import platform
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from rtmask.atomic import replacing
 from rtmask.dsp.frame import BANDS
-from rtmask.lab.training.examples import Example
-from rtmask.lab.training.loss import LossWeights, dot, sound_loss
+from rtmask.lab.training.loss import LossWeights, dot, sound_loss, upper_loss
+from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
-DELAYS_MS = [32] * 22 + [16] + [8] * 8 + [4]  # Of a batch's clips. One network serves all the windows.
 WEIGHTS = LossWeights(lost_speech=0.5)
+UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.0, lost_speech=0.5)
 GAIN_FLOOR = 1e-3  # Noise that is this far down is not chased further.
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
@@ -32,10 +33,14 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, 2**30)
 
 
+def _floored(gain: Tensor) -> Tensor:
+    return GAIN_FLOOR + (1 - GAIN_FLOOR) * gain
+
+
 class Session:
-    def __init__(self, network: Network, learning_rate: float) -> None:
+    def __init__(self, network: Network, learning_rate: float, device: str | None = None) -> None:
         _keep_freed_memory()
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         # A GPU waits for the mixing at any precision.
         self.bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         self.network, self.learning_rate = network.to(self.device), learning_rate
@@ -45,21 +50,29 @@ class Session:
             torch.optim.Adam([p for p in network.parameters() if p.ndim != 2], fused=True),
         ]
         self.state = fresh_state(len(DELAYS_MS), self.device)
+        self.upper_state = fresh_state(WHOLE_BAND_CLIPS, self.device)
         self.steps, self.seconds = 0, 0.0
 
-    def step(self, batch: Example, fresh: object, share_done: float) -> float:
-        """Learn from one batch. The learning rate falls to zero as `share_done` reaches 1."""
-        features, noisy, clean, labels = (torch.as_tensor(part, device=self.device) for part in batch)
-        for held in self.state.values():
-            held[:, torch.as_tensor(fresh, device=self.device)] = 0
-        gain, log_odds = self.network(features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16)
-        surprise = functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="none")
-        loss = sound_loss(
-            heard((GAIN_FLOOR + (1 - GAIN_FLOOR) * gain[:, :, None]) * noisy), noisy, clean, WEIGHTS
+    def loss(self, batch: Batch) -> Tensor:
+        """It moves the LSTMs' state on."""
+        features, noisy, clean, labels = (torch.as_tensor(part, device=self.device) for part in batch.core)
+        for held in (*self.state.values(), *self.upper_state.values()):
+            held *= torch.as_tensor(~batch.fresh[: held.shape[1], None, None], device=self.device)
+        gain, log_odds, context = self.network(
+            features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16
         )
-        (
-            loss + MASK_WEIGHT * surprise[..., :BANDS].mean() + VOICE_WEIGHT * surprise[..., BANDS].mean()
-        ).backward()
+        surprise = functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="none")
+        loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, WEIGHTS)
+        if batch.upper is not None:
+            features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
+            gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
+            loss = loss + upper_loss(_floored(gain), noisy, clean, UPPER_WEIGHTS)
+        return loss + MASK_WEIGHT * surprise[..., :BANDS].mean() + VOICE_WEIGHT * surprise[..., BANDS].mean()
+
+    def step(self, batch: Batch, share_done: float) -> float:
+        """Learn from one batch. The learning rate falls to zero as `share_done` reaches 1."""
+        loss = self.loss(batch)
+        loss.backward()
         self.steps += 1
         finite = torch.nn.utils.clip_grad_norm_(self.network.parameters(), 12.0).isfinite()
         for optimiser in self.optimisers:
