@@ -7,7 +7,7 @@ import torch
 
 import rtmask
 from rtmask.engine import Engine
-from rtmask.estimators.model_file import SHIPPED, shipped_model
+from rtmask.estimators.model_file import SHIPPED, save_model, shipped_model
 from rtmask.lab.scores import si_sdr
 from rtmask.lab.spectra import hann, power_spectra, spectra
 from rtmask.lab.training.net.batches import CORE_FEATURES, net_features
@@ -116,3 +116,25 @@ def test_a_minute_of_noise_stays_down_and_the_speech_after_it_is_heard():
     out = enhance(np.concatenate([wait, audio]))
     assert level_db(out[50 * RATE : 59 * RATE], wait[50 * RATE : 59 * RATE]) < -20
     assert si_sdr(speech(), out[len(wait) :]) > si_sdr(speech(), enhance(audio)) - 1
+
+
+def test_a_file_without_upper_layers_opens_and_runs_its_core_as_ever(tmp_path):
+    """The first files were so. They keep their 40 dB, and the engine decides above 8 kHz."""
+    save_model(whole := to_model(to_network(shipped_model("net"))), tmp_path / "whole.npz")
+    with np.load(tmp_path / "whole.npz") as arrays:
+        core = {name: arrays[name] for name in arrays if "upper" not in name}
+        np.savez(tmp_path / "core.npz", **core)
+        np.savez(tmp_path / "part.npz", **{name: arrays[name] for name in arrays if "upper_gain" not in name})
+    assert (len(core), core["format_version"], core["weights.lstm_1.weights"].shape) == (
+        46,
+        1,
+        (48, 192, 16, 2),
+    )
+    np.testing.assert_array_equal(
+        rtmask.enhance(noisy(), RATE, model=tmp_path / "core.npz"),
+        rtmask.enhance(noisy(), RATE, model=whole, max_attenuation=40),
+    )
+    hiss = noise(96000, pole=0)
+    assert level_db(rtmask.enhance(hiss, 48000, model=tmp_path / "core.npz")[48000:], hiss[48000:]) < -20
+    with pytest.raises(ValueError, match="damaged"):
+        rtmask.enhance(noisy(), RATE, model=tmp_path / "part.npz")

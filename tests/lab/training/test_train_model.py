@@ -8,17 +8,20 @@ import torch
 import rtmask
 from rtmask.engine import Engine
 from rtmask.estimators.interface import Model
-from rtmask.estimators.model_file import load_model, shipped_model
+from rtmask.estimators.model_file import load_model, save_model, shipped_model
 from rtmask.lab.corpus import Recording
 from rtmask.lab.scores import si_sdr
 from rtmask.lab.training import net
 from rtmask.lab.training.examples import Example
 from rtmask.lab.training.gain_rule import apply_rule, fit_gain_rule, gain_cues
 from rtmask.lab.training.net.batches import Batch, batches
+from rtmask.lab.training.net.convert import to_model, to_network
 from rtmask.lab.training.net.network import Network
 from rtmask.lab.training.net.session import Session
 from rtmask.lab.training.scenes import Scenes, split
+from rtmask.lab.training.synthetic import room_response
 from rtmask.options import Options
+from tests.lab.helpers import run, write
 from tests.signals import RATE, corpus, in_noise, noisy, speech
 
 
@@ -113,3 +116,18 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "net.npz.checkpoint").write_text("not a checkpoint")
     with pytest.raises(ValueError, match=r"net\.npz\.checkpoint is not a checkpoint"):
         rtmask.train_model("net", *corpus(), tmp_path / "net.npz")
+
+
+def test_the_command_goes_on_from_a_model_and_trains_the_upper_band_on_48_khz_speech(tmp_path):
+    for number, rate in enumerate([48000, 44100, 16000]):
+        write(tmp_path / f"speech/{number}.wav", speech(rate), rate)
+    write(tmp_path / "noise.wav", noisy(3) - speech()[: 3 * RATE])
+    write(tmp_path / "room.wav", room_response(np.random.default_rng(0)))
+    save_model(to_model(to_network(shipped_model("net")), whole_band=False), tmp_path / "core.npz")
+    command = ["train", "net", "--speech", tmp_path / "speech", "--noise", tmp_path / "noise.wav"]
+    command += ["--out", tmp_path / "out.npz", "--start", tmp_path / "core.npz", "--minutes", 1e-4]
+    assert "between 0 and 1" in run(*command, "--learning-rate", 0)
+    assert "either it or start" in run(*command, "--fine-tune")
+    assert run(*command, "--learning-rate", 1e-3, "--rooms", tmp_path / "room.wav") is None
+    assert "upper_gain" in load_model(tmp_path / "out.npz").weights.dtype.names
+    assert gain_db(model=tmp_path / "out.npz") == pytest.approx(gain_db(estimator="net"), abs=0.3)
