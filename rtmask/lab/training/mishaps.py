@@ -42,7 +42,9 @@ def mute(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> 
     start, gain = rng.integers(len(speech)), np.ones(len(speech), np.float32)
     gain[start : start + min(int(rng.uniform(0.05, 2) * rate), len(speech) // 2)] = 0
     last_bit = np.float32((speech + noise).std() * 10 ** rng.uniform(-4, -2.5))
-    return speech * gain, noise * gain + (1 - gain) * last_bit * rng.integers(-1, 2, len(gain), np.int8)
+    return speech * gain, noise * gain + (1 - gain) * last_bit * rng.integers(-1, 2, len(gain)).astype(
+        np.float32
+    )
 
 
 def codec(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:

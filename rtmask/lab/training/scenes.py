@@ -74,7 +74,7 @@ class Scenes(PlainScenes):
                 edges.append(edges[-1] + int(rng.uniform(1.5 * self.rate, longest)))
                 if samples - edges[-1] < 11 * self.rate:
                     break
-        turns = []
+        turns: list[Signal] = []
         for start, stop in itertools.pairwise([*edges, samples]):
             own_db = channel_db + (self._channel_db() if start and self._chance(0.6) else 0)
             kind, level_db = rng.random(), rng.uniform(-10, 8) if start else 0

@@ -55,7 +55,7 @@ class Singer:
             length = int(rng.uniform(2, 12) * FRAMES_PER_SECOND)
             places[start:], pitch_hz[start:] = rng.choice(self._vowels), self._between(80, 480)
             level[start + 2 : start + length] = 1
-            start += length + rng.integers(10, 50)
+            start += length + int(rng.integers(10, 50))
         level = scipy.ndimage.uniform_filter1d(level, rng.integers(2, 8))
         return self._sound(samples, places, pitch_hz, np.ones(frames), level, vibrato=0.35)
 
@@ -94,7 +94,7 @@ class Singer:
             pitch_hz[bout] *= np.exp(rng.uniform(0, 0.3) * (burst - turn) - rng.uniform(0, 0.25) * seconds)
             level[bout] = (burst + rng.uniform(0.03, 0.3)) * np.exp(-rng.uniform(0, 0.8) * seconds)
             voiced[bout] = (burst > 0.2) * rng.uniform(0.6, 1)
-            start += len(seconds) + rng.integers(8, 40)
+            start += len(seconds) + int(rng.integers(8, 40))
         bright = rng.uniform(0, 1) * np.log(np.clip(self._hz, 300, 2500) / 300)
         return self._sound(samples, places, pitch_hz, voiced, level, bright, roughness=rng.uniform(1, 8))
 

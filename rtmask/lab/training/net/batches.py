@@ -101,5 +101,7 @@ def batches(scenes: Scenes, whole_band_scenes: Scenes | None, seed: int) -> Iter
             np.stack([clip[..., cut:] for clip in part[:WHOLE_BAND_CLIPS]], axis=1) for part, cut in parts
         ]
         yield Batch(
-            Example(*core, np.stack(labels, axis=1)), upper if whole_band_scenes else None, np.array(fresh)
+            Example._make([*core, np.stack(labels, axis=1)]),
+            upper if whole_band_scenes else None,
+            np.array(fresh),
         )
