@@ -13,7 +13,7 @@ from rtmask.lab.scores import si_sdr
 from tests.signals import RATE, in_noise, level_db, noise, noisy, speech
 
 pytestmark = pytest.mark.parametrize("estimator", NAMES)
-seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
+seeded = settings(derandomize=True, deadline=None, database=None)
 
 RATES = st.sampled_from([8000, 11025, 16000, 22050, 44100, 48000, 96000, 192000]) | st.integers(8000, 60000)
 TIMING = st.fixed_dictionaries({"delay_ms": st.sampled_from([32, 16, 8, 4]), "lookahead": st.integers(0, 2)})

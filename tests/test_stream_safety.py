@@ -152,6 +152,16 @@ def test_max_attenuation_glides_to_a_new_value():
     assert stream.max_attenuation == default
 
 
+def test_a_pickle_carries_on_in_mid_glide():
+    audio, stream = noise(2 * RATE), rtmask.Stream(RATE)
+    stream.process(audio[:RATE])
+    stream.max_attenuation = 3
+    stream.process(audio[:300])
+    twin = pickle.loads(pickle.dumps(stream))
+    assert twin.max_attenuation == 3
+    np.testing.assert_array_equal(twin.process(audio[RATE:]), stream.process(audio[RATE:]))
+
+
 def test_what_cannot_be_set_is_an_error():
     stream = rtmask.Stream(RATE)
     for name in ("max_atenuation", "estimator", "rate"):

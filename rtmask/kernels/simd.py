@@ -218,6 +218,10 @@ def _indexable(place: Any, index: Any) -> bool:
     return contiguous and index == _lane_index and place.dtype in (types.float32, types.int8)
 
 
+def _writable(place: Any, index: Any) -> bool:
+    return _indexable(place, index) and place.dtype == types.float32 and getattr(place, "mutable", True)
+
+
 def _lane_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """An array of several dimensions is indexed as if it were flat."""
     start = builder.gep(pointer_to(builder, context, signature.args[0], values[0]), [values[1]])
@@ -237,7 +241,7 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
 
 type_callable(operator.getitem)(lambda _: lambda place, k: vector if _indexable(place, k) else None)
 type_callable(operator.setitem)(
-    lambda _: lambda place, k, value: types.none if _indexable(place, k) and value == vector else None
+    lambda _: lambda place, k, value: types.none if _writable(place, k) and value == vector else None
 )
 for _place in (types.Buffer, types.CPointer):
     lower_builtin(operator.getitem, _place, _lane_index)(_load)
