@@ -6,6 +6,7 @@ row of a stream's tables lies a canary of NaNs: writing to it fails the test, an
 
 import ctypes
 import functools
+import itertools
 import mmap
 import weakref
 
@@ -17,66 +18,85 @@ from rtmask.kernels import memory
 CANARY = 0x7FC0FFEE
 LINE = memory.ALIGNMENT_BYTES
 _plain_layout = memory.layout
-_gaps = {}  # Of each record type: the offsets of its own canaries.
-_watched = []  # A weak reference to some words, and the places of their canaries.
+_gaps = {}  # Of each record type: its own canaries, as {offset: the name of what lies before}.
+_watched = {}  # For the id of some memory: a weak reference to it, and its canaries.
 _recent = []  # Keeps this test's memory until it has been checked.
+_MATRICES = {"nearby_snr"}  # A field of each record whose arrays are also read together, as rows.
 
 
 def layout(**fields):
     spaced = {}
     for name, field in fields.items():
         spaced[name] = field
-        if np.dtype(field).itemsize >= LINE:
-            spaced[f"after {name}"] = ("u1", LINE)
+        if np.dtype(field).itemsize >= LINE and not _MATRICES & set(fields):
+            spaced[f"the end of {name}"] = ("u1", LINE)
     whole = _plain_layout(**spaced)
     record = whole[list(fields)] if fields else whole
-    _gaps[record] = [whole.fields[name][1] for name in spaced if name not in fields]
+    _gaps[record] = {whole.fields[name][1]: name for name in spaced if name not in fields}
     return record
 
 
 def canaries_in(dtype, count=1, start=0):
-    """Their offsets, in `count` items of any type."""
-    offsets = list(_gaps.get(dtype.base, ()))
+    """Those of `count` items of any type."""
+    own = dict(_gaps.get(dtype.base, {}))
     for field, offset in (dtype.base.fields or {}).values():
-        offsets += canaries_in(field, 1, offset)
-    items = range(count * int(np.prod(dtype.shape))) if offsets else ()
-    return [start + item * dtype.base.itemsize + offset for item in items for offset in offsets]
+        own |= canaries_in(field, 1, offset)
+    items = range(count * int(np.prod(dtype.shape))) if own else ()
+    return {start + i * dtype.base.itemsize + offset: name for i in items for offset, name in own.items()}
 
 
-def watch(pages, offsets):
-    places = (np.array(offsets, int)[:, None] // 4 + np.arange(LINE // 4)).ravel()
-    pages.view(np.uint32)[places] = CANARY
-    _watched.append((weakref.ref(pages), places))
+def _words(canaries):
+    return np.array(list(canaries), int)[:, None] // 4 + np.arange(LINE // 4)
+
+
+def watch(pages, canaries):
+    pages.view(np.uint32)[_words(canaries)] = CANARY
+    key = id(pages)
+    _watched.setdefault(key, (weakref.ref(pages, lambda _: _watched.pop(key)), {}))
+    _watched[key][1].update(canaries)
     _recent.append(pages)
+
+
+def check(pages):
+    canaries = _watched[id(pages)][1]
+    dead = (pages.view(np.uint32)[_words(canaries)] != CANARY).any(axis=1)
+    if names := {name for name, is_dead in zip(canaries.values(), dead, strict=True) if is_dead}:
+        watch(pages, canaries)
+        pytest.fail(f"a kernel wrote past {', '.join(sorted(names))}")
 
 
 def allocate(dtype, count=1):
     size = memory.round_up(np.dtype(dtype).itemsize * count, LINE)
     end = memory.round_up(size + LINE, mmap.PAGESIZE)
-    pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+    pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8, end)
     assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + end), mmap.PAGESIZE, 0) == 0
-    watch(pages, [*range(0, end - size, LINE), *canaries_in(np.dtype(dtype), count, end - size)])
+    watch(pages, dict.fromkeys(range(0, end - size, LINE), "the start of an allocation"))
+    watch(pages, canaries_in(np.dtype(dtype), count, end - size))
     return np.ndarray(count, dtype, pages, end - size)
 
 
 def spread_rows(state, blank):
-    """A stream's blank state with a canary after every row, and the offsets of all its canaries."""
+    """A stream's blank state with a canary after every row."""
     records = {"group_records": state.GROUP, "sequences": state.SEQUENCE, "frames": state.FRAME}
-    header = np.ndarray(1, state.STATE, blank.copy())[0]
+    header = np.ndarray(1, state.STATE, blank.copy())
     places = {name: state.STATE.fields[name][1] for name in state._TABLES}
-    starts = [place + header[name]["offset_bytes"] for name, place in places.items()]
-    end, canaries = state.STATE.itemsize + LINE, [state.STATE.itemsize, *canaries_in(state.STATE)]
-    for name, start, stop in zip(places, starts, [*starts[1:], len(blank)], strict=True):
-        row_bytes = int(header[name]["row_bytes"])
-        assert not blank[start:stop].any()
-        header[name] = (end - places[name], row_bytes + LINE)
+    starts = sorted((place + header[name]["offset_bytes"].item(), name) for name, place in places.items())
+    end, canaries = state.STATE.itemsize, canaries_in(state.STATE)
+    assert not blank[end:].any()
+    for (start, name), (stop, _) in itertools.pairwise([*starts, (len(blank), None)]):
+        row_bytes = header[name]["row_bytes"].item()
+        gap = 0 if name == "spectra" else LINE  # FRAME promises estimators those one after another.
+        header[name] = (end - places[name], row_bytes + gap)
+        if not gap:
+            row_bytes = stop - start
         for _ in range((stop - start) // row_bytes):
-            canaries += [*canaries_in(records.get(name, np.dtype("f4")), 1, end), end + row_bytes]
+            canaries |= canaries_in(records.get(name, np.dtype("f4")), 1, end)
+            canaries[end + row_bytes] = f"a row of {name}"
             end += row_bytes + LINE
     spread = np.zeros(end, np.uint8)
-    spread[: state.STATE.itemsize] = header.base.view(np.uint8)
+    spread[: state.STATE.itemsize] = header.view(np.uint8)
     watch(spread, canaries)
-    return spread, canaries
+    return spread
 
 
 def install():
@@ -84,55 +104,33 @@ def install():
     memory.layout, memory.allocate = layout, allocate
     from rtmask.dsp import state
 
-    plain_blank, canaries = state.blank_state, {}
-
-    @functools.cache
-    def blank_state(*sizes):
-        blank, canaries[id(blank)] = spread_rows(state, plain_blank(*sizes))
-        return blank
-
-    state.blank_state = blank_state
+    plain_blank = state.blank_state
+    state.blank_state = functools.cache(lambda *sizes: spread_rows(state, plain_blank(*sizes)))
     from rtmask.engine import Engine
 
     plain_init, plain_reset = Engine.__init__, Engine.reset
 
     def init(engine, *arguments):
         plain_init(engine, *arguments)
-        pages = engine._memory.base
-        watch(pages, np.add(canaries[id(engine._blank)], engine.address - pages.ctypes.data))
+        pages, canaries = engine._memory.base, _watched[id(engine._blank)][1]
+        start = engine.address - pages.ctypes.data
+        watch(pages, {start + offset: name for offset, name in canaries.items()})
 
     def reset(engine):
         """It would hide the evidence."""
-        check(engine._memory.base, engine._estimator_memory.base)
+        check(engine._memory.base)
+        check(pages := engine._estimator_memory.base)
         plain_reset(engine)
-        _restore(engine._estimator_memory.base)
+        watch(pages, _watched[id(pages)][1])
 
     Engine.__init__, Engine.reset = init, reset
-
-
-def _canaries(owners):
-    for reference, places in _watched:
-        pages = reference()
-        if pages is not None and (not owners or any(pages is owner for owner in owners)):
-            yield pages.view(np.uint32), places
-
-
-def _restore(*owners):
-    for words, places in _canaries(owners):
-        words[places] = CANARY
-
-
-def check(*owners):
-    for words, places in _canaries(owners):
-        if len(dead := places[words[places] != CANARY]):
-            _restore(*owners)
-            pytest.fail(f"a kernel wrote past a table, at the bytes {4 * dead} of {4 * len(words)}")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     result = yield
-    check()
+    for pages in [reference() for reference, _ in list(_watched.values())]:
+        if pages is not None:
+            check(pages)
     _recent.clear()
-    _watched[:] = [entry for entry in _watched if entry[0]() is not None]
     return result
