@@ -17,8 +17,8 @@ from rtmask.kernels.memory import array_type
 from rtmask.options import MAX_CHANNELS, Keywords, Options, checked_rate
 from rtmask.sealing import seal, unseal
 
-SAMPLE_TYPES = tuple(map(np.dtype, ("float32", "float64", "int16", "int32")))
-_PIECE = 2**15  # The most samples for one call of a kernel: 4 s at the lowest rate.
+_SAMPLE_TYPES = tuple(map(np.dtype, ("float32", "float64", "int16", "int32")))
+_PIECE = 2**15  # The most values for one call of a kernel: 4 s of one channel at the lowest rate.
 _BUSY = "another thread is using this Stream: give each thread its own, or take turns with a lock"
 
 
@@ -29,7 +29,7 @@ def _checked_samples(audio: ArrayLike) -> NDArray[Any]:
             "with .reshape(-1, channels) if there are several"
         )
     array = np.asarray(audio)
-    if array.dtype.kind != "f" and array.dtype.newbyteorder("=") not in SAMPLE_TYPES:
+    if array.dtype.kind != "f" and array.dtype.newbyteorder("=") not in _SAMPLE_TYPES:
         raise ValueError(
             f"audio must be floats at full scale 1.0, int16 or int32, not {array.dtype}: convert it"
         )
@@ -79,10 +79,10 @@ def aligned(
         yield process(np.zeros((delay, *block.shape[1:]), block.dtype))[early:]
 
 
-def _working_type(dtype: np.dtype) -> np.dtype:
+def working_type(dtype: np.dtype) -> np.dtype:
     """The type that the kernels take `dtype` in: native byte order, and float32 for unusual floats."""
     native = dtype.newbyteorder("=")
-    return native if native in SAMPLE_TYPES else np.dtype(np.float32)
+    return native if native in _SAMPLE_TYPES else np.dtype(np.float32)
 
 
 @functools.cache
@@ -95,9 +95,10 @@ def block_runner(dtype: np.dtype, dimensions: int) -> Any:
 def _run_in_pieces(engine: Engine, source: NDArray[Any], sink: NDArray[Any]) -> None:
     """Python sees Ctrl-C only between kernels."""
     run = block_runner(source.dtype, source.ndim)
-    while len(source) > _PIECE:
-        run(engine.address, source[:_PIECE], sink)
-        source, sink = source[_PIECE:], sink[_PIECE:]
+    while source.size > _PIECE:
+        samples = _PIECE // engine.channels
+        run(engine.address, source[:samples], sink)
+        source, sink = source[samples:], sink[samples:]
     run(engine.address, source, sink)
 
 
@@ -108,9 +109,7 @@ def _fix_for(shape: tuple[int, ...], channels: int) -> str:
     if shape[:-1] == (channels,):
         return "it looks transposed, so pass block.T"
     if shape[:-1] in ((), (1,)) and shape[-1] % channels == 0:
-        return (
-            f"if it is packed, pass block.reshape(-1, {channels}); else set channels when making the Stream"
-        )
+        return f"if it is packed, pass block.reshape(-1, {channels}); else set channels in Stream()"
     return "set channels when making the Stream"
 
 
@@ -210,7 +209,7 @@ class Stream:
         if channels_of(_checked_samples(block)) != self.channels:
             wanted, fix = f"(samples, {self.channels})", _fix_for(block.shape, self.channels)
             raise ValueError(f"block must have the shape {wanted}, not {block.shape}: {fix}")
-        samples = block.astype(_working_type(block.dtype), copy=False)
+        samples = block.astype(working_type(block.dtype), copy=False)
         self._dtype, self._row, self._quick_dtype = block.dtype, block.shape[1:], None
         if samples is block and block.size:
             self._run, self._strides = block_runner(block.dtype, block.ndim), block.strides
@@ -257,7 +256,7 @@ def enhance(audio: ArrayLike, rate: int, **options: Unpack[Keywords]) -> NDArray
         engine = idle.pop()
     except IndexError:
         engine = Engine(*settings)
-    source = np.ascontiguousarray(array, _working_type(array.dtype))
+    source = np.ascontiguousarray(array, working_type(array.dtype))
     # This is `aligned` within one array. Copying its blocks out would cost up to a third more.
     late = np.empty((len(source) + engine.delay_samples, *source.shape[1:]), source.dtype)
     tail = late[len(source) :]

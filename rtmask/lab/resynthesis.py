@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from rtmask.dsp.bands import BAND_CENTRES_HZ
 from rtmask.dsp.frame import BANDS
 from rtmask.engine import Engine
+from rtmask.kernels.memory import round_up
 from rtmask.mask import Mask, frame_times
 from rtmask.options import Options
-from rtmask.stream import SAMPLE_TYPES, channels_of, checked_audio
+from rtmask.stream import aligned, channels_of, checked_audio, working_type
 
 _CHUNK_HOPS = 512
 _LENGTH_SLACK_S = 0.05  # A grid's last whole frame has its centre less than this before the end.
@@ -55,17 +56,22 @@ def apply_mask(
     if not len(times):
         return array.copy()
 
-    native = array.dtype.newbyteorder("=")
-    late = np.zeros(
-        ((len(array) // hop + 3) * hop, engine.channels), native if native in SAMPLE_TYPES else "f4"
-    )
-    late[: len(array)] = array.reshape(len(array), -1)
     below, above, rise = _interpolation(np.arange(hop + 1) * rate / (2 * hop), frequencies)
-    for first in range(0, len(late), _CHUNK_HOPS * hop):
-        chunk = late[first : first + _CHUNK_HOPS * hop]
+    first = 0
+
+    def replay(chunk: NDArray[Any]) -> NDArray[Any]:
+        nonlocal first
         # The frame that a hop completes has its centre where that hop starts.
         earlier, later, share = _interpolation(np.arange(first, first + len(chunk), hop) / rate, times)
         before, after = (gains[rows].astype(np.float32) for rows in (earlier, later))
         bands = before + share[:, None] * (after - before)
         engine.replay(chunk, bands[:, below] + rise * (bands[:, above] - bands[:, below]))
-    return late[2 * hop :][: len(array)].reshape(array.shape).astype(array.dtype, copy=False)
+        first += len(chunk)
+        return chunk
+
+    samples = np.zeros((round_up(len(array), hop), engine.channels), working_type(array.dtype))
+    samples[: len(array)] = array.reshape(len(array), -1)
+    chunks, done = np.split(samples, range(_CHUNK_HOPS * hop, len(array), _CHUNK_HOPS * hop)), 0
+    for masked in aligned(replay, engine.delay_samples, chunks):  # Each moves back over what has been read.
+        samples[done : (done := done + len(masked))] = masked
+    return samples[: len(array)].reshape(array.shape).astype(array.dtype, copy=False)

@@ -21,7 +21,7 @@ from rtmask.lab.spectra import power_spectra
 from rtmask.mask import mask_rows
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
-from rtmask.stream import Stream, as_floats
+from rtmask.stream import Stream, aligned, as_floats
 
 MAX_COLUMNS = 2000
 _CHUNK_VALUES = 2**18
@@ -70,12 +70,11 @@ class _Columns:
         return (self.sums[: len(counts)] / counts[:, None]).astype(np.float32)
 
 
-def _recut(blocks: Iterable[Rows], size: int, overlap: int = 0, skip: int = 0) -> Iterator[Rows]:
-    """The rows after `skip`, in pieces of `size` + `overlap` that start `size` apart, then the rest."""
+def _recut(blocks: Iterable[Rows], size: int, overlap: int = 0) -> Iterator[Rows]:
+    """The rows in pieces of `size` + `overlap` that start `size` apart, then the rest."""
     held: list[Rows] = []
     for block in blocks:
-        held.append(block[skip:])
-        skip = max(skip - len(block), 0)
+        held.append(block)
         while sum(map(len, held)) >= size + overlap:
             joined = np.concatenate(held) if len(held) > 1 else held[0]
             yield joined[: size + overlap]
@@ -105,11 +104,6 @@ def _shared(blocks: Iterator[Rows], count: int) -> list[Iterator[Rows]]:
     return [reader(queue) for queue in queues]
 
 
-def _enhanced(blocks: Iterable[Rows], stream: Stream) -> Iterator[Rows]:
-    yield from map(stream.process, blocks)
-    yield stream.flush().reshape(stream.delay, -1)
-
-
 def _power(chunk: Rows, rate: int, step: int) -> Rows:
     return (
         np.mean([power_spectra(channel, rate)[:, : CORE_BINS + 1] for channel in chunk.T], 0)
@@ -136,7 +130,7 @@ def survey(
         frames = _CHUNK_VALUES // (step * source.channels)
         first, last = round(start_s * rate / step), (start_s + duration_s) * rate / step
         for_spectra, for_sound, for_mask = _shared(_samples(source), 3)
-        results = _recut(_enhanced(for_sound, stream), frames * step, step, stream.delay)
+        results = _recut(aligned(stream.process, stream.delay, for_sound), frames * step, step)
         probabilities = _recut(mask_rows(engine, for_mask), frames)
         references = _recut(_samples(reference) if reference else (), frames * step, step)
         seconds = min(source.frames / rate if source.frames else source.seconds or 0, start_s + duration_s)
