@@ -1,5 +1,6 @@
 """rtmask process: file to file, folder to folder, or on a pipe."""
 
+import collections
 import contextlib
 import os
 import signal
@@ -7,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +18,9 @@ from rtmask.cli.masking import with_masking_options
 from rtmask.files.formats import AUDIO_SUFFIXES, FORMATS
 from rtmask.options import Options, checked_channels, checked_rate
 from rtmask.progress import Progress
+
+if TYPE_CHECKING:
+    from rtmask.files.processing import Tracks
 
 _RAW_ENCODINGS = {
     "s16": "PCM_16",
@@ -28,12 +32,20 @@ _RAW_ENCODINGS = {
     "alaw": "ALAW",
 }
 _BAR_AFTER_SECONDS = 0.5
+_NAMED_FILES = 20  # For each reason to skip. The rest are counted by suffix.
 
 
 @with_masking_options
 def command(
     source: Annotated[str, typer.Argument(metavar="IN", help="A file, a folder, or - for WAV on a pipe.")],
     target: Annotated[str, typer.Argument(metavar="OUT", help="The same. A file's suffix sets its format.")],
+    track: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|all",
+            help="Sound tracks to mask in place of the default one, such as 2 or 1,3. The rest are copied.",
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace outputs that exist.")] = False,
     suffix: Annotated[
         str | None,
@@ -57,14 +69,15 @@ def command(
 ) -> None:
     """Mask a file, a folder or a pipe.
 
-    The output has the input's length, timing, rate and channels. It appears whole or not at all.
+    The output is the input with less noise: pictures, other tracks, chapters and tags are kept.
+    It appears whole or not at all.
     """
     suffix = suffix and f".{suffix.lower().lstrip('.')}"
     if suffix and suffix not in FORMATS:
         raise ValueError(
             f"--format must be one of {' '.join(name[1:] for name in FORMATS)}, not {suffix[1:]!r}"
         )
-    raw = _raw_layout(source, rate, channels, encoding)
+    raw, tracks = _raw_layout(source, rate, channels, encoding), _tracks(track)
     # A kill then unwinds as Ctrl-C does, which removes the unfinished output. nohup's choice stands.
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
@@ -72,9 +85,19 @@ def command(
     if source != "-" and Path(source).is_dir():
         if target == "-":
             raise ValueError(f"{source} is a folder, which cannot go to a pipe: name a folder for the output")
-        _mask_folder(Path(source), Path(target), options, suffix, force, jobs)
+        _mask_folder(Path(source), Path(target), options, tracks, suffix, force, jobs)
     else:
-        _mask_one(None if source == "-" else Path(source), target, options, suffix, force, raw)
+        _mask_one(None if source == "-" else Path(source), target, options, tracks, suffix, force, raw)
+
+
+def _tracks(text: str | None) -> "Tracks":
+    if text is None:
+        return None
+    if text.lower() == "all":
+        return "all"
+    if not all(word.strip().isdecimal() and int(word) for word in text.split(",")):
+        raise ValueError(f"--track must be all, or numbers from 1 such as 2 or 1,3, not {text!r}")
+    return sorted({int(word) for word in text.split(",")})
 
 
 def _raw_layout(
@@ -97,6 +120,7 @@ def _mask_one(
     source: Path | None,
     name: str,
     options: Options,
+    tracks: "Tracks",
     suffix: str | None,
     force: bool,
     raw: tuple[int, int, str] | None,
@@ -119,6 +143,7 @@ def _mask_one(
             source,
             target,
             options,
+            tracks=tracks,
             force=force,
             raw_input=AudioInfo(*raw) if raw else None,
             raw_output=suffix != ".wav" if suffix else bool(raw),
@@ -145,7 +170,13 @@ def _late_progress(wanted: bool) -> Iterator[Progress]:
 
 
 def _mask_folder(
-    source: Path, target: Path, options: Options, suffix: str | None, force: bool, jobs: int | None
+    source: Path,
+    target: Path,
+    options: Options,
+    tracks: "Tracks",
+    suffix: str | None,
+    force: bool,
+    jobs: int | None,
 ) -> None:
     from rtmask.files.folders import process_folder
 
@@ -154,13 +185,31 @@ def _mask_folder(
 
     with showing_progress() as progress:
         outcome = process_folder(
-            source, target, options, suffix=suffix, force=force, jobs=jobs, progress=progress, report=report
+            source,
+            target,
+            options,
+            suffix=suffix,
+            tracks=tracks,
+            force=force,
+            jobs=jobs,
+            progress=progress,
+            report=report,
         )
-    summary = f"{len(outcome.masked)} masked"
-    if outcome.skipped:
-        summary += f", {len(outcome.skipped)} skipped as already done (--force does them again)"
-    if outcome.failed:
-        summary += f", {len(outcome.failed)} failed"
-    print(f"{target}: {summary}", file=sys.stderr)
+    for why in dict.fromkeys(outcome.skipped.values()):
+        paths = sorted(path for path, reason in outcome.skipped.items() if reason == why)
+        print(f"Skipped as {why}: {_listed(paths)}", file=sys.stderr)
+    counts = {
+        "skipped as already done (--force does them again)": len(outcome.done_before),
+        "failed": len(outcome.failed),
+        "skipped as listed above": len(outcome.skipped),
+    }
+    summary = "".join(f", {count} {what}" for what, count in counts.items() if count)
+    print(f"{target}: {len(outcome.masked)} masked{summary}", file=sys.stderr)
     if outcome.failed:
         raise typer.Exit(1)
+
+
+def _listed(paths: list[Path]) -> str:
+    rest = collections.Counter(path.suffix.lower() or "with no suffix" for path in paths[_NAMED_FILES:])
+    more = [f"{count} more {suffix}" for suffix, count in rest.most_common()]
+    return ", ".join([*map(str, paths[:_NAMED_FILES]), *more])

@@ -1,16 +1,19 @@
 """Telling containers apart, and whether a file holds all that its container promises.
 
-Decoders are made for players: they stop quietly where a broken download or copy ends.
+Decoders are made for players: they stop quietly where a broken download or copy ends. A recording that was
+interrupted differs from such a copy in that it never came to promise a length.
 """
 
+import enum
 import os
 import re
 import struct
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable
+from typing import BinaryIO
 
 _SIGNATURES = {
-    "wav": rb"(RIFF|RIFX|RF64)....WAVE",
+    "wav": rb"(RIFF|RF64|BW64)....WAVE",
+    "rifx": rb"RIFX....WAVE",
     "w64": rb"riff\x2e\x91\xcf\x11",
     "aiff": rb"FORM....AIF[FC]",
     "caf": rb"caff",
@@ -18,14 +21,16 @@ _SIGNATURES = {
     "mp4": rb"....ftyp",
     "matroska": rb"\x1a\x45\xdf\xa3",
     "avi": rb"RIFF....AVI ",
+    "playlist": rb"(\xef\xbb\xbf)?(ffconcat|#EXTM3U)",
 }
 _LONGEST_OGG_PAGE_BYTES = 65_307
+_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"sidx", b"uuid")
 
 
-class Chunk(NamedTuple):
-    name: bytes
-    start: int  # Of its contents.
-    size: int
+class Ending(enum.Enum):
+    WHOLE = enum.auto()  # As far as the container tells.
+    CUT = enum.auto()  # It promises more than it holds.
+    OPEN = enum.auto()  # It promises no length, so it may stop within a packet.
 
 
 def container_of(file: BinaryIO) -> str | None:
@@ -37,86 +42,81 @@ def container_of(file: BinaryIO) -> str | None:
     )
 
 
-def chunks(
-    file: BinaryIO, position: int, header: str, alignment: int, counted_bytes: int = 0
-) -> Iterator[Chunk]:
-    """The chunks from `position` on. `header` is the struct of a name and a size."""
-    header_bytes, end = struct.calcsize(header), file.seek(0, os.SEEK_END)
-    while position + header_bytes <= end:
-        file.seek(position)
-        name, size = struct.unpack(header, file.read(header_bytes))
-        if not name[:4].strip(b"\0"):  # Silence or padding, which would take long to step through.
-            return
-        yield Chunk(name[:4], position + header_bytes, size - counted_bytes)
-        position += header_bytes + max(size - counted_bytes, 0) + -size % alignment
+def _promising(promised_bytes: int, file_bytes: int) -> Ending:
+    return Ending.CUT if promised_bytes > file_bytes else Ending.WHOLE
 
 
-def _end_of(name: bytes, found: Iterator[Chunk]) -> int:
-    return next((chunk.start + chunk.size for chunk in found if chunk.name == name), 0)
+def _avi_ending(file: BinaryIO, file_bytes: int) -> Ending:
+    position = file.seek(0)
+    while position < file_bytes and (header := file.read(8)).startswith(b"RIFF"):
+        if (size := int.from_bytes(header[4:], "little")) in (0, 0xFFFFFFFF):
+            return Ending.OPEN
+        position += 8 + size
+        file.seek(position + position % 2)
+    return _promising(position, file_bytes)
 
 
-def _w64_end(file: BinaryIO) -> int:
-    end = _end_of(b"data", chunks(file, 40, "<16sq", 8, 24))
-    return end if end < 2**62 else 0  # Written to a pipe.
-
-
-def _avi_end(file: BinaryIO) -> int:
-    parts = [
-        chunk for chunk in chunks(file, 0, "<4sI", 2) if chunk.name == b"RIFF" and chunk.size != 0xFFFFFFFF
-    ]
-    return parts[-1].start + parts[-1].size if parts else 0
-
-
-def _mp4_end(file: BinaryIO) -> int:
-    position, end = 0, file.seek(0, os.SEEK_END)
-    while position + 8 <= end:
+def _mp4_ending(file: BinaryIO, file_bytes: int) -> Ending:
+    position, names = 0, set()
+    while position + 8 <= file_bytes:
         file.seek(position)
         size, name, long_size = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\xff"))
-        if size == 0 or name not in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"sidx", b"uuid"):
+        names.add(name if name in _MP4_BOXES else b"")
+        if size == 0 or name not in _MP4_BOXES:
             break
         position += max(long_size if size == 1 else size, 8)
-    return position
+    # Recorders write fragments so that they can be interrupted. Downloads index theirs.
+    is_recording = b"moof" in names and b"sidx" not in names
+    return Ending.OPEN if is_recording else _promising(position, file_bytes)
 
 
-def _matroska_end(file: BinaryIO) -> int:
+def _matroska_ending(file: BinaryIO, file_bytes: int) -> Ending:
     file.seek(0)
     head = file.read(256)
-    at = (
-        head.find(b"\x18\x53\x80\x67") + 4
-    )  # The segment, then its size, whose leading zeros count its bytes.
+    at = head.find(b"\x18\x53\x80\x67") + 4  # The segment's size, whose leading zeros count its bytes.
     if not 4 <= at < len(head):
-        return 0
+        return Ending.WHOLE
     length = 9 - head[at].bit_length()
     unknown = 2 ** (7 * length) - 1
     size = int.from_bytes(head[at : at + length]) & unknown
-    return 0 if size == unknown else at + length + size
+    return Ending.OPEN if size in (0, unknown) else _promising(at + length + size, file_bytes)
 
 
-def _ogg_end(file: BinaryIO) -> int:
-    """Ogg states no length, but marks its last page."""
-    end = file.seek(0, os.SEEK_END)
-    start = file.seek(max(end - 2 * _LONGEST_OGG_PAGE_BYTES, 0))
+def _ogg_ending(file: BinaryIO, file_bytes: int) -> Ending:
+    """Ogg states no length, but marks its last page. Recorders write whole pages; copies stop anywhere."""
+    file.seek(max(file_bytes - 2 * _LONGEST_OGG_PAGE_BYTES, 0))
     tail = file.read()
     page = tail[max(tail.rfind(b"OggS\0"), 0) :]
-    if len(page) < 27 or not page[5] & 4:
-        return end + 1
-    return start + len(tail) - len(page) + 27 + page[26] + sum(page[27 : 27 + page[26]])
+    if len(page) < 27:
+        return Ending.CUT
+    page_bytes = 27 + page[26] + sum(page[27 : 27 + page[26]])
+    if page[5] & 4:
+        return _promising(page_bytes, len(page))
+    return Ending.OPEN if page_bytes == len(page) else Ending.CUT
 
 
-# Where the audio ends, by the container's own account. For WAV, see wav.py.
-_PROMISED_END: dict[str | None, Callable[[BinaryIO], int]] = {
-    "w64": _w64_end,
-    "aiff": lambda file: _end_of(b"SSND", chunks(file, 12, ">4sI", 2)),
-    "caf": lambda file: _end_of(b"data", chunks(file, 8, ">4sq", 1)),
-    "ogg": _ogg_end,
-    "mp4": _mp4_end,
-    "matroska": _matroska_end,
-    "avi": _avi_end,
+def _mp3_ending(file: BinaryIO, file_bytes: int) -> Ending:
+    """Encoders leave the first frame blank, or its count at zero, until they finish."""
+    file.seek(0)
+    tag = file.read(10)
+    tag_bytes = sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1]))
+    file.seek(10 + tag_bytes if tag.startswith(b"ID3") else 0)
+    blank = re.match(rb"\xff[\xe2-\xfb]..(\0{60}|\0{9,32}(Xing|Info)\0{3}.\0{4})", file.read(64), re.DOTALL)
+    return Ending.OPEN if blank else Ending.WHOLE
+
+
+# For WAV and its relatives, see chunks.py.
+_ENDINGS: dict[str | None, Callable[[BinaryIO, int], Ending]] = {
+    "ogg": _ogg_ending,
+    "mp4": _mp4_ending,
+    "matroska": _matroska_ending,
+    "avi": _avi_ending,
+    None: _mp3_ending,
 }
 
 
-def ends_early(file: BinaryIO, container: str | None) -> bool:
-    return container in _PROMISED_END and _PROMISED_END[container](file) > file.seek(0, os.SEEK_END)
+def ending_of(file: BinaryIO, container: str | None) -> Ending:
+    return _ENDINGS[container](file, file.seek(0, os.SEEK_END)) if container in _ENDINGS else Ending.WHOLE
 
 
 def is_short_vorbis(file: BinaryIO) -> bool:

@@ -7,173 +7,185 @@ from typing import Any
 
 import av
 
-from rtmask.files.containers import mp3_frame_bytes
-from rtmask.files.source import Block, Source, cut_short
+from rtmask.files.containers import Ending, mp3_frame_bytes
+from rtmask.files.demuxing import (
+    BROADCAST,
+    LONGEST_PAUSE_SECONDS,
+    codec_of,
+    default_track,
+    family_of,
+    first_seconds,
+    open_container,
+    packets_of,
+    peeked,
+    speakers_of,
+)
+from rtmask.files.source import Block, NoSound, Source, cut_short, log, report_interrupted
+from rtmask.files.timeline import blocks_of
 
-SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 _LOSSLESS_ENCODINGS = {"u8": "PCM_U8", "s32": "PCM_24", "flt": "FLOAT", "dbl": "DOUBLE"}
-# These describe the old file or its loudness, and would be false of the new one.
-_STALE_TAGS = (
-    "encoder", "major_brand", "minor_version", "compatible_brands", "itunsmpb", "itunnorm", "duration",
-    "replaygain", "r128", "id3v2_priv",
-)  # fmt: skip
+_CODEC_ENCODINGS = {"pcm_mulaw": "ULAW", "pcm_alaw": "ALAW", "pcm_s32le": "PCM_32", "pcm_s32be": "PCM_32"}
+_STATE_THEIR_SECONDS = ("ogg", "au", "wv", "ape", "tta")
+# Their timestamps only count samples. In ASF they are too coarse to mean more, unless there are pictures.
+_UNTIMED = (*_STATE_THEIR_SECONDS, "mp3", "flac", "aac", "wav", "w64", "aiff", "caf")
 _SLACK_SECONDS = 0.1  # Stated times are rounded, and may count the encoder's padding.
-_LONGEST_PAUSE_SECONDS = 3600
 _LONGEST_MP3_FRAME_BYTES = 1441
-
-
-def open_container(path: Path) -> av.container.InputContainer:
-    # With "file:", no name is taken for a URL. Playlists, which FFmpeg would follow, may name only files.
-    return av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
-
-
-def sound_track(container: av.container.InputContainer) -> av.AudioStream:
-    """The one that a player would choose."""
-    return max(
-        container.streams.audio, key=lambda stream: bool(stream.disposition & av.stream.Disposition.default)
-    )
-
-
-def tags_in(container: av.container.InputContainer) -> dict[str, str]:
-    # Ogg keeps its tags with the stream.
-    tags = container.metadata | (sound_track(container).metadata if container.format.name == "ogg" else {})
-    return {key.lower(): text for key, text in tags.items() if not key.lower().startswith(_STALE_TAGS)}
+_SAMPLED_PACKETS = 100  # For the bit rate, where none is stated.
 
 
 @contextlib.contextmanager
-def open_compressed(path: Path) -> Iterator[Source]:
+def open_compressed(path: Path, track: int | None, ending: Ending, **options: str) -> Iterator[Source]:
+    """`options` are the demuxer's."""
     try:
-        container = open_container(path)
+        container = open_container(path, **options)
     except av.FFmpegError as error:
         raise ValueError(f"{path} is not audio, or is damaged ({error.strerror})") from None
     with container:
-        if not container.streams.audio:
-            raise ValueError(f"{path} has no sound")
-        stream = sound_track(container)
-        decoder = stream.codec_context
-        if decoder is None or not (decoder.format and decoder.sample_rate and decoder.channels):
-            raise ValueError(f"{path} is not audio, or is damaged")
-        if decoder.name == "flac":
-            decoder.options = {"err_detect": "crccheck+explode"}
-        lossless = decoder.codec.lossless and not decoder.codec.lossy
-        encoding = _LOSSLESS_ENCODINGS.get(decoder.format.packed.name, "PCM_16") if lossless else "PCM_16"
-        source = Source(
-            decoder.sample_rate,
-            decoder.channels,
-            encoding,
-            frames=stream.duration if container.format.name == "flac" else None,
-            seconds=container.duration / av.time_base if container.duration else None,
-            tags=tags_in(container),
-            bit_rate=None
-            if lossless
-            else decoder.bit_rate or (None if container.streams.video else container.bit_rate),
-            codec=decoder.name,
-            origin=path,
-            blocks=lambda: _blocks(path, stream, source),
+        if not (tracks := container.streams.audio):
+            raise NoSound(f"{path} has no sound")
+        if (track := track or default_track(container)) > len(tracks):
+            raise ValueError(f"{path} has no sound track {track}: it has {len(tracks)}")
+        if tracks[track - 1].codec_context is None:
+            raise ValueError(
+                f"{path}: sound track {track} is damaged, or in a codec that FFmpeg cannot decode"
+            )
+        yield _Decoding(path, tracks[track - 1], ending).source(track, len(tracks))
+
+
+class _Decoding:
+    """One pass through a sound track, which gives every frame or an error."""
+
+    def __init__(self, path: Path, stream: Any, ending: Ending) -> None:
+        self.path, self.stream, self.family = path, stream, family_of(stream.container)
+        self.tick_seconds = float(stream.time_base or 0)
+        self.stated_frames = stream.duration if self.family == "flac" else None
+        # Only these are known to end where they should, once their last packet is whole.
+        self.is_open = ending is Ending.OPEN or self.family in BROADCAST
+        self.is_open |= self.family == "flac" and not self.stated_frames
+        self.interrupted = ending is Ending.OPEN and self.family in ("ogg", "mp3")
+        self.samples, self.rate = 0, stream.codec_context.sample_rate or 1
+        if codec_of(stream) == "flac":
+            stream.codec_context.options = {"err_detect": "crccheck+explode"}
+
+    def source(self, track: int, tracks: int) -> Source:
+        """The first frame is decoded now: it knows its rate, channels and time better than the header."""
+        container, decoder = self.stream.container, self.stream.codec_context
+        sampled, packets = peeked(self._packets(), 0 if decoder.bit_rate else _SAMPLED_PACKETS)
+        sampled_seconds = sum(packet.duration or 0 for packet in sampled) * self.tick_seconds
+        bit_rate = decoder.bit_rate or round(
+            8 * sum(packet.size for packet in sampled) / (sampled_seconds or 1)
         )
-        yield source
+        first, frames = peeked(self._frames(packets), 1)
+        like = first[0] if first else decoder
+        if not (like.format and like.sample_rate and like.layout.nb_channels):
+            raise ValueError(f"{self.path} is not audio, or is damaged")
+        self.rate, codec = like.sample_rate, codec_of(self.stream)
+        lossless = decoder.codec.lossless and (codec != "dts" or "MA" in (decoder.profile or ""))
+        encoding = _LOSSLESS_ENCODINGS.get(like.format.packed.name, "PCM_16") if lossless else "PCM_16"
+        is_timed = self.family not in _UNTIMED and bool(self.family != "asf" or container.streams.video)
+        has_start = first and (is_timed or container.streams.video)
 
+        start_seconds = (like.pts or 0) * self.tick_seconds if has_start else 0.0
+        late_seconds = start_seconds - first_seconds(container.streams, ["video"], start_seconds)
 
-def _blocks(path: Path, stream: av.AudioStream, source: Source) -> Iterator[Block]:
-    """The decoder's small frames are gathered first, since each conversion has a fixed cost."""
-    gathered, block_frames = av.AudioFifo(), source.block_frames
-    packed = stream.format.packed.name if stream.format.packed.name in SAMPLE_FORMATS else "s16"
-    interleaver = av.AudioResampler(packed)
-
-    def emptied() -> Iterator[Block]:
-        for frame in interleaver.resample(gathered.read()) if gathered.samples else ():
-            if (frame.sample_rate, frame.layout.nb_channels) != (source.rate, source.channels):
-                raise ValueError(
-                    f"{path} does not have the rate and channels that it states: convert it with ffmpeg"
-                )
-            yield frame.to_ndarray().reshape(-1, source.channels)
-
-    try:
-        for frame in _frames(path, stream, source):
-            frame.pts = None  # Or the queue insists on unbroken times.
+        def blocks() -> Iterator[Block]:
             try:
-                gathered.write(frame)
-            except ValueError:
-                raise ValueError(
-                    f"{path} changes its rate or channels part-way: convert it with ffmpeg"
-                ) from None
-            if gathered.samples >= block_frames:
-                yield from emptied()
-        yield from emptied()
-    except av.FFmpegError as error:
-        raise cut_short(
-            path, f"it cannot be decoded past {gathered.samples_written / source.rate:.1f} s"
-        ) from error
+                yield from blocks_of(frames, source, self.tick_seconds if is_timed else None)
+            except av.FFmpegError as error:
+                raise self._undecodable() from error
 
+        source = Source(
+            self.rate,
+            like.layout.nb_channels,
+            _CODEC_ENCODINGS.get(codec, encoding),
+            frames=self.stated_frames,
+            seconds=container.duration / av.time_base if container.duration else None,
+            speakers=self._speakers(like.layout),
+            codec=codec,
+            lossless=lossless,
+            bit_rate=None if lossless else bit_rate,
+            start_seconds=start_seconds,
+            late_seconds=late_seconds if 0 < late_seconds < LONGEST_PAUSE_SECONDS else 0.0,
+            origin=self.path,
+            track=track,
+            tracks=tracks,
+            blocks=blocks,
+        )
+        return source
 
-def _frames(path: Path, stream: av.AudioStream, source: Source) -> Iterator[av.AudioFrame]:
-    """Every frame, or an error if audio is missing."""
-    container: Any = stream.container
-    is_mp3, may_pause = container.format.name == "mp3", container.format.name.startswith(("matroska", "mov"))
-    tick_seconds = float(stream.time_base or 0)
-    samples = lost_bytes = 0
-    start_seconds = first = last = None
-    for packet in container.demux(stream):
+    def _speakers(self, layout: av.AudioLayout) -> tuple[str, ...]:
+        """FLAC says by a tag that it has none, which FFmpeg passes over."""
+        unassigned = self.stream.container.metadata.get("WAVEFORMATEXTENSIBLE_CHANNEL_MASK") == "0x0"
+        return () if unassigned else speakers_of(layout)
+
+    def _undecodable(self) -> ValueError:
+        return cut_short(self.path, f"it cannot be decoded past {self.samples / self.rate:.1f} s")
+
+    def _packets(self) -> Iterator[av.Packet]:
         try:
-            frames = packet.decode()
-        except av.InvalidDataError:
-            if not is_mp3:
-                raise
-            # MP3 has no container, so tags and stray bytes lie between its frames.
-            lost_bytes += 0 if bytes(packet).startswith((b"ID3", b"TAG", b"APETAGEX")) else packet.size
-            continue
-        if packet.size:
-            if packet.is_corrupt or (samples and lost_bytes > 2 * _LONGEST_MP3_FRAME_BYTES):
-                raise cut_short(path, f"audio is missing at {samples / source.rate:.1f} s")
+            yield from packets_of(self.stream.container, [self.stream.index])
+        except av.FFmpegError as error:
+            if not (self.is_open and isinstance(error, av.InvalidDataError)):
+                raise self._undecodable() from error
+            self.interrupted = True
+
+    def _frames(self, packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame]:
+        lost_bytes, has_holes = 0, False
+        first = last = None
+        for packet in packets:
+            try:
+                frames = None if packet.is_corrupt and self.family not in BROADCAST else packet.decode()
+            except av.FFmpegError:
+                frames = None
+            if frames is None:
+                # MP3 has no container, so tags and stray bytes lie between its frames.
+                is_tag = self.family == "mp3" and bytes(packet).startswith((b"ID3", b"TAG", b"APETAGEX"))
+                lost_bytes += 0 if is_tag else packet.size
+                continue
+            if lost_bytes and self.family in BROADCAST:
+                has_holes |= bool(self.samples)
+            elif lost_bytes and (
+                self.family != "mp3" or (last and lost_bytes > 2 * _LONGEST_MP3_FRAME_BYTES)
+            ):
+                raise self._undecodable()
             first, last, lost_bytes = first or packet, packet, 0
-        for frame in frames:
-            if may_pause and frame.pts is not None:
-                start_seconds = frame.pts * tick_seconds if start_seconds is None else start_seconds
-                pause_seconds = frame.pts * tick_seconds - start_seconds - samples / source.rate
-                if pause_seconds > _LONGEST_PAUSE_SECONDS:
-                    raise cut_short(path, f"its times jump at {samples / source.rate:.1f} s")
-                for silence in _silence(frame, pause_seconds) if pause_seconds > _SLACK_SECONDS else ():
-                    samples += silence.samples
-                    yield silence
-            samples += frame.samples
-            yield frame
+            for frame in frames:
+                self.samples += frame.samples
+                yield frame
+        if lost_bytes and self.family != "mp3":
+            if not (self.is_open and self.samples):
+                raise self._undecodable()
+            self.interrupted = True
+        with contextlib.suppress(av.FFmpegError):
+            for frame in self.stream.decode(None):
+                self.samples += frame.samples
+                yield frame
 
-    _check_length(path, stream, source, samples, first, last)
+        if self.interrupted:
+            report_interrupted(self.path)
+        if has_holes:
+            log.warning("%s has packets of sound that cannot be decoded: they become silence.", self.path)
+        if not self.is_open or self.family == "ogg":
+            self._check_length(first, last)
 
-
-def _check_length(
-    path: Path,
-    stream: av.AudioStream,
-    source: Source,
-    samples: int,
-    first: av.Packet | None,
-    last: av.Packet | None,
-) -> None:
-    """For the containers that state a length in time, and not in bytes."""
-    container: Any = stream.container
-    tick_seconds = float(stream.time_base or 0)
-    stated_seconds, seconds = (stream.duration or 0) * tick_seconds, samples / source.rate
-    if container.format.name == "mp3" and first is not None and last is not None:
-        if last.size < mp3_frame_bytes(bytes(last), source.rate):
-            raise cut_short(path, "it ends within a frame")
-        # Without a Xing header, FFmpeg guesses the length from the size of the file.
-        guess_seconds = (container.size - (first.pos or 0)) * 8 / (stream.bit_rate or 1)
-        slack_seconds = 1.5 * (first.duration or 0) * tick_seconds  # Some encoders count that header.
-        short = seconds < stated_seconds - slack_seconds and stated_seconds > guess_seconds + 0.005
-    elif container.format.name in ("ogg", "au", "wv", "ape", "tta"):
-        short = seconds < stated_seconds - _SLACK_SECONDS
-    else:
-        short = samples < (source.frames or 0)
-    if short:
-        raise cut_short(path, f"it holds {seconds:.2f} s of the {stated_seconds:.2f} s that it states")
-
-
-def _silence(like: av.AudioFrame, seconds: float) -> Iterator[av.AudioFrame]:
-    """Recorded calls leave out their pauses. Closing one up would put the rest out of step."""
-    missing = round(seconds * like.sample_rate)
-    for done in range(0, missing, like.sample_rate):
-        frame = av.AudioFrame(like.format.name, like.layout, min(like.sample_rate, missing - done))
-        frame.sample_rate = like.sample_rate
-        for plane in frame.planes:
-            plane.update(bytes(plane.buffer_size))
-        yield frame
+    def _check_length(self, first: av.Packet | None, last: av.Packet | None) -> None:
+        """For the containers that state a length in time, and not in bytes."""
+        stream = self.stream
+        stated_seconds, seconds = (stream.duration or 0) * self.tick_seconds, self.samples / self.rate
+        if self.family == "mp3" and first is not None and last is not None:
+            if last.size < mp3_frame_bytes(bytes(last), self.rate):
+                raise cut_short(self.path, "it ends within a frame")
+            # Without a Xing header, FFmpeg guesses the length from the size of the file.
+            guess_seconds = (stream.container.size - (first.pos or 0)) * 8 / (stream.bit_rate or 1)
+            slack_seconds = (
+                1.5 * (first.duration or 0) * self.tick_seconds
+            )  # Some encoders count that header.
+            short = seconds < stated_seconds - slack_seconds and stated_seconds > guess_seconds + 0.005
+        elif self.family in _STATE_THEIR_SECONDS:
+            short = seconds < stated_seconds - _SLACK_SECONDS
+        else:
+            short = self.samples < (self.stated_frames or 0)
+        if short:
+            raise cut_short(
+                self.path, f"it holds {seconds:.2f} s of the {stated_seconds:.2f} s that it states"
+            )

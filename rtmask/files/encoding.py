@@ -1,148 +1,289 @@
-"""Writing compressed audio and AIFF with PyAV, beside the input's video or cover."""
+"""Writing a file with PyAV: the masked tracks are encoded, and all else in the input is carried over."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
+import numpy as np
+import soundfile
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition
 
-from rtmask.files.decoding import SAMPLE_FORMATS, open_container, sound_track, tags_in
+from rtmask.atomic import partial_beside
+from rtmask.files.carrying import Cargo, describe_like, is_same_family, open_muxer
+from rtmask.files.codecs import Coding, alike, choose_coding
+from rtmask.files.demuxing import (
+    first_seconds,
+    kind_of,
+    open_container,
+    opened_if_known,
+    packets_of,
+    speakers_of,
+)
 from rtmask.files.formats import Format, Unfit
-from rtmask.files.source import ENCODINGS, AudioInfo, Block, Write, for_encoding
+from rtmask.files.sndfile import native_name, vorbis_writer
+from rtmask.files.source import ENCODINGS, AudioInfo, Block, Sink, for_encoding
+from rtmask.files.tags import chapter_comments, chapters_of, file_tags, lost_from, needs_named_keys
+from rtmask.files.timeline import SAMPLE_FORMATS
+from rtmask.files.wav import mask_of
 
-_LAYOUTS = dict(
-    enumerate(("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"), 1)
-)  # As FLAC and Opus.
-_AIFF_CODECS = {
-    "PCM_U8": "pcm_s8",
-    "PCM_16": "pcm_s16be",
-    "PCM_24": "pcm_s24be",
-    "PCM_32": "pcm_s32be",
-    "FLOAT": "pcm_f32be",
-    "DOUBLE": "pcm_f64be",
-    "ULAW": "pcm_mulaw",
-    "ALAW": "pcm_alaw",
-}
 MAX_AIFF_BYTES = 2**31 - 2**20
-# The least and most bit/s per channel. Within them a lossy input's bit rate is kept.
-_BIT_RATES = {"libmp3lame": (96_000, 160_000), "aac": (80_000, 160_000), "libopus": (64_000, 128_000)}
-_MUXER_OPTIONS = {("aiff", None): {"write_id3v2": "1"}, ("mp4", "cover"): {"brand": "M4A "}}
+_FORMAT_OF = {carrier: name for name, carrier in SAMPLE_FORMATS.items()}
+_COMMENTED = ("flac", "ogg", "opus")  # Their chapters are tags.
+_MAY_BE_EMPTY = ("flac", "aiff", "caf")
+_ENCODER_DELAYS = {"mp3": 1105, "aac": 1024, "ac3": 256, "eac3": 256, "mp2": 481}  # In samples.
+_PCM_PACKET_SECONDS = 0.04  # Beside pictures.
+_BLURAY_PACKET_SAMPLES = 240
+_INTERLEAVING_MICROSECONDS = 2_000_000  # The muxer holds this much video while it waits for a sparse stream.
 
 
 @contextlib.contextmanager
-def compressed_writer(path: Path, form: Format, info: AudioInfo) -> Iterator[Write]:
+def container_writer(
+    path: Path, form: Format, tracks: Sequence[AudioInfo], lost: list[str]
+) -> Iterator[list[Sink]]:
+    """What the file turns out not to hold is added to `lost`."""
+    source = tracks[0].origin
     try:
-        with contextlib.ExitStack() as stack:
-            options = _MUXER_OPTIONS.get((form.container, form.pictures))
-            output = stack.enter_context(
-                av.open(f"file:{path}", "w", form.container, container_options=options)
+        with opened_if_known(source) as origin:
+            cargo = (
+                Cargo(origin, source, form, [info.track for info in tracks]) if origin and source else None
             )
-            origin, tags = None, info.tags
-            with contextlib.suppress(av.FFmpegError, ValueError):  # soundfile reads a few that PyAV cannot.
-                if info.origin:
-                    origin = stack.enter_context(open_container(info.origin))
-                    tags = tags | tags_in(origin)
-            pictures = _Pictures(origin, output, form)
-            stream, encoding = _add_sound(output, form, info)
-            (stream if form.container == "opus" else output).metadata.update(tags)
-            output.start_encoding()
-            sample_format = next(
-                name for name, kind in SAMPLE_FORMATS.items() if kind == ENCODINGS[encoding].carrier
-            )
-            position = start = round(pictures.sound_start_seconds * info.rate)
-
-            def write(block: Block) -> None:
-                nonlocal position
-                if not len(block):
-                    return
-                values = for_encoding(block, encoding).reshape(1, -1)
-                frame = av.AudioFrame.from_ndarray(values, sample_format, stream.layout.name)
-                frame.sample_rate, frame.time_base, frame.pts = info.rate, Fraction(1, info.rate), position
-                position += len(block)
-                if form.container == "aiff" and position * info.frame_bytes > MAX_AIFF_BYTES:
-                    raise Unfit("AIFF holds at most 2 GB. Use .wav or .caf")
-                pictures.copy_until(position / info.rate)
-                output.mux(stream.encode(frame))
-
-            yield write
-            if position == start and form.container not in ("flac", "aiff"):
-                raise Unfit("its format cannot hold a recording with no samples. Use .flac or .wav")
-            output.mux(stream.encode(None))
-            pictures.copy_until(math.inf)
+            same_format = bool(cargo and cargo.same_format)
+            alone = len(tracks) == 1 and not (cargo and cargo.indices)
+            codings = [choose_coding(form, info, same_format=same_format, alone=alone) for info in tracks]
+            writer = _vorbis_writer if codings[0].codec == "vorbis" else _encoding_writer
+            with writer(path, form, tracks, codings, cargo) as sinks:
+                yield sinks
+            if origin and cargo:
+                with opened_if_known(path) as written:
+                    lost += _losses(cargo, written, tracks, codings)
     except av.FFmpegError as error:
         raise OSError(error.errno, error.strerror, path) from None
 
 
-def _add_sound(output: OutputContainer, form: Format, info: AudioInfo) -> tuple[av.AudioStream, str]:
-    """The stream, and the encoding that it takes."""
-    codec, rate = info.codec if info.codec in form.codecs else form.codecs[0], info.rate
-    if codec == "pcm":
-        codec, encoding = _AIFF_CODECS[info.encoding], info.encoding
-        if (info.frames or 0) * info.frame_bytes > MAX_AIFF_BYTES:
-            raise Unfit("AIFF holds at most 2 GB. Use .wav or .caf")
-    elif codec in _BIT_RATES:
-        encoding = "FLOAT"
+def _masked_streams(origin: InputContainer, tracks: Sequence[AudioInfo]) -> list[Any]:
+    return [
+        origin.streams.audio[info.track - 1] for info in tracks if info.track <= len(origin.streams.audio)
+    ]
+
+
+def _zero_seconds(form: Format, tracks: Sequence[AudioInfo], cargo: Cargo | None) -> float:
+    """The time in the input at which the output's clock starts."""
+    if cargo is None or not (form.tracks or form.video or cargo.has_video):
+        return tracks[0].start_seconds
+    if is_same_family(cargo.origin, form):
+        return 0.0
+    streams = [cargo.origin.streams[index] for index in cargo.indices]
+    return first_seconds(streams, ("video", "audio"), min(info.start_seconds for info in tracks))
+
+
+def _open_output(path: Path, form: Format, cargo: Cargo | None, zero_seconds: float) -> OutputContainer:
+    """With the tags and chapters of the input."""
+    tags = file_tags(cargo.origin) | cargo.comments if cargo else {}
+    chapters = chapters_of(cargo.origin, zero_seconds) if cargo else []
+    options = {"max_interleave_delta": str(_INTERLEAVING_MICROSECONDS)}
+    is_own = bool(cargo and is_same_family(cargo.origin, form))
+    if form.container in (
+        "aiff",
+        "caf",
+    ):  # Without FFmpeg's name, there is no chunk for tags until one is needed.
+        options |= {"fflags": "bitexact"} | ({"write_id3v2": "1"} if tags or chapters else {})
+    elif form.container == "mp4" and not form.video:
+        options["brand"] = "M4A "
+    elif form.container in ("mp4", "mov") and cargo and is_own and needs_named_keys(tags):
+        if not any(kind_of(stream) == "cover" for stream in cargo.origin.streams):  # They exclude a cover.
+            options["movflags"] = "use_metadata_tags"
+    elif form.container in ("mpegts", "m2ts"):
+        options |= {
+            "max_delay": "700000",
+            "mpegts_copyts": str(int(is_own)),
+        }  # The first is ffmpeg's default.
+    output = open_muxer(f"file:{path}", form, **options)
+    if form.container in _COMMENTED:
+        tags |= chapter_comments(chapters)
     else:
-        encoding = "PCM_16" if ENCODINGS[info.encoding].bits <= 16 else "PCM_24"
-    if rate not in (av.Codec(codec, "w").audio_rates or [rate]):
-        if codec != "libopus":
-            raise Unfit(f"its format cannot hold a rate of {rate} Hz. Use .flac or .wav")
-        rate = 48_000  # Opus is always played at this rate. PyAV resamples.
-
-    layout = _LAYOUTS.get(info.channels, f"{info.channels} channels")
-    stream: Any = output.add_stream(codec, rate, layout=layout)
-    if codec in _BIT_RATES:
-        least, most = (limit * info.channels * min(rate, 44_100) // 44_100 for limit in _BIT_RATES[codec])
-        stream.bit_rate = min(max(info.bit_rate or 0, least), most)
-    elif codec in ("flac", "alac"):
-        stream.format = ("s16" if encoding == "PCM_16" else "s32") + ("p" if codec == "alac" else "")
-    return stream, encoding
+        output.set_chapters(chapters)
+    output.metadata.update(tags)
+    return output
 
 
-def _kind_of(stream: av.VideoStream) -> str | None:
-    if stream.codec_context is None:
-        return None
-    if stream.disposition & Disposition.attached_pic:
-        return "cover" if stream.codec_context.name in ("mjpeg", "png") else None
-    return "video"
+@contextlib.contextmanager
+def _encoding_writer(
+    path: Path, form: Format, tracks: Sequence[AudioInfo], codings: Sequence[Coding], cargo: Cargo | None
+) -> Iterator[list[Sink]]:
+    zero_seconds = _zero_seconds(form, tracks, cargo)
+
+    def catch_up(seconds: float) -> None:
+        if cargo:
+            cargo.copy_until(output, seconds)
+
+    with _closing(_open_output(path, form, cargo, zero_seconds)) as output:
+        originals = _masked_streams(cargo.origin, tracks) if cargo else []
+        places = [stream.index for stream in originals] or [-1]
+        encoders = []
+        for index in sorted({*places, *(cargo.indices if cargo else ())}):
+            if index in places:
+                at = places.index(index)
+                encoders.append(_Encoder(output, form, tracks[at], codings[at], zero_seconds, catch_up))
+                if originals:
+                    describe_like(encoders[-1].stream, originals[at], form, masked=True)
+            elif cargo:
+                cargo.add(output, index)
+        if form.container == "flac" and tracks[0].channels > 2 and not mask_of(tracks[0].speakers):
+            output.metadata["WAVEFORMATEXTENSIBLE_CHANNEL_MASK"] = "0x0"  # No speakers, by RFC 9639.
+        output.start_encoding()
+        if cargo:
+            cargo.start(zero_seconds)
+        yield [Sink(encoder.write, encoder.coding.encoding) for encoder in encoders]
+        for encoder in encoders:
+            encoder.finish()
+        catch_up(math.inf)
 
 
-class _Pictures:
-    """Copies the input's video or cover as it is, in step with the sound."""
+@contextlib.contextmanager
+def _closing(output: OutputContainer) -> Iterator[OutputContainer]:
+    """A failure to finish an abandoned file must not hide why it was abandoned."""
+    try:
+        yield output
+    except BaseException:
+        with contextlib.suppress(av.FFmpegError):
+            output.close()
+        raise
+    output.close()
 
-    def __init__(self, origin: InputContainer | None, output: OutputContainer, form: Format) -> None:
-        self.output, self.sound_start_seconds = output, 0.0
-        self.copies: dict[int, Any] = {}
-        self.packets: Iterator[av.Packet] = iter(())
-        if origin is None or form.pictures is None:
-            return
-        originals = [stream for stream in origin.streams.video if _kind_of(stream) == form.pictures]
-        for stream in originals:
-            try:
-                copy = self.copies[stream.index] = output.add_stream_from_template(stream, opaque=True)
-            except ValueError:
-                raise Unfit(f"its format cannot hold {stream.codec_context.name} video. Use .mkv") from None
-            if stream.codec_context.name == "hevc" and stream.codec_context.codec_tag == "hvc1":
-                copy.codec_context.codec_tag = "hvc1"  # Apple's players do not take FFmpeg's default tag.
-            copy.disposition = stream.disposition
-            copy.metadata.update(stream.metadata)
-        if originals:
-            self.packets = origin.demux(*originals)
-        if originals and form.pictures == "video":
-            sound = sound_track(origin)
-            self.sound_start_seconds = float((sound.start_time or 0) * (sound.time_base or 0))
 
-    def copy_until(self, seconds: float) -> None:
-        for packet in self.packets:
-            if not packet.size:
-                continue
-            packet_seconds = (packet.dts or packet.pts or 0) * (packet.time_base or 0)
-            packet.stream = self.copies[packet.stream.index]
-            self.output.mux(packet)
-            if packet_seconds > seconds:
-                return
+class _Encoder:
+    """One masked track. Before it writes, `catch_up` is given its time so that the rest can be copied."""
+
+    def __init__(
+        self,
+        output: OutputContainer,
+        form: Format,
+        info: AudioInfo,
+        coding: Coding,
+        zero_seconds: float,
+        catch_up: Callable[[float], None],
+    ) -> None:
+        self.output, self.form, self.info, self.coding, self.catch_up = output, form, info, coding, catch_up
+        self.stream = cast(Any, output.add_stream(coding.encoder, coding.rate, layout=coding.layout))
+        self.stream.bit_rate, self.stream.thread_count = coding.bit_rate, 1
+        self.sample_format = _FORMAT_OF[ENCODINGS[coding.encoding].carrier]
+        for offered in self.stream.codec.audio_formats:
+            if offered.packed.name == self.sample_format:
+                self.stream.format = offered
+                break
+        if coding.codec == "opus" and info.channels > 2:  # FFmpeg's default misplaces 5.0 and 6.1.
+            self.stream.options = {"mapping_family": "255" if coding.discrete else "1"}
+        self.position = self.start = round((info.start_seconds - zero_seconds) * info.rate)
+        self.packet_samples = info.block_frames
+        if coding.codec.startswith("pcm") and form.video:
+            is_bluray = coding.codec == "pcm_bluray"
+            self.packet_samples = (
+                _BLURAY_PACKET_SAMPLES if is_bluray else round(_PCM_PACKET_SECONDS * info.rate)
+            )
+        self.lead_samples = 0
+        if (
+            form.container == "avi"
+        ):  # It has no times: sound is placed by counting it, with its encoder's delay.
+            delay = _ENCODER_DELAYS.get(coding.codec, 0)
+            self.lead_samples, self.position, self.start = self.start - delay, delay, delay
+        self._check_size(info.frames or 0)
+
+    def _check_size(self, frames: int) -> None:
+        if self.form.container == "aiff" and frames * self.info.frame_bytes > MAX_AIFF_BYTES:
+            raise Unfit("AIFF holds at most 2 GB. Use .wav or .caf")
+
+    def write(self, block: Block) -> None:
+        while self.lead_samples > 0:
+            silence = np.zeros((min(self.lead_samples, self.info.rate // 2), self.info.channels), np.int16)
+            self.lead_samples -= len(silence)
+            self._encode(silence)
+        early = min(-self.lead_samples, len(block))
+        self.lead_samples += early
+        self._encode(block[early:])
+
+    def _encode(self, block: Block) -> None:
+        values, rate = for_encoding(block, self.coding.encoding), self.info.rate
+        self._check_size(self.position + len(block))
+        self.catch_up(self.position / rate)
+        for done in range(0, len(values), self.packet_samples):
+            piece = values[done : done + self.packet_samples]
+            frame = av.AudioFrame.from_ndarray(piece.reshape(1, -1), self.sample_format, self.stream.layout)
+            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), self.position
+            self.position += len(piece)
+            self.output.mux(self.stream.encode(frame))
+
+    def finish(self) -> None:
+        if self.position == self.start and self.form.container not in _MAY_BE_EMPTY:
+            raise Unfit("its format cannot hold a recording with no samples. Use .flac or .wav")
+        self.output.mux(self.stream.encode(None))
+
+
+@contextlib.contextmanager
+def _vorbis_writer(
+    path: Path, form: Format, tracks: Sequence[AudioInfo], codings: Sequence[Coding], cargo: Cargo | None
+) -> Iterator[list[Sink]]:
+    """libsndfile encodes it but knows few tags, so FFmpeg then copies it into a file with all of them."""
+    is_tagged = cargo and (file_tags(cargo.origin) or cargo.comments or cargo.origin.chapters())
+    bare = partial_beside(path) if is_tagged else path
+    try:
+        if is_tagged:
+            bare.touch(0o600, exist_ok=False)
+        with vorbis_writer(bare, tracks[0]) as write:
+            yield [Sink(write, "FLOAT")]
+        if is_tagged:
+            with _closing(_open_output(path, form, cargo, tracks[0].start_seconds)) as output:
+                _copy_vorbis(bare, output)
+    finally:
+        if is_tagged:
+            bare.unlink(missing_ok=True)
+
+
+def _copy_vorbis(path: Path, output: OutputContainer) -> None:
+    """The times are counted anew, since FFmpeg misplaces those on the first and last pages."""
+    frames = soundfile.info(native_name(path)).frames
+    with open_container(path) as encoded:
+        copy = output.add_stream_from_template(encoded.streams[0], opaque=True)
+        output.start_encoding()
+        position = None
+        for packet, following in itertools.pairwise(itertools.chain(packets_of(encoded, [0]), [None])):
+            assert packet is not None
+            position = -(packet.duration or 0) if position is None else position  # The first gives no sound.
+            packet.pts = packet.dts = position
+            packet.duration = (packet.duration or 0) if following else frames - position
+            position += packet.duration
+            packet.stream = copy
+            output.mux_one(packet)
+
+
+def _losses(
+    cargo: Cargo, written: InputContainer | None, tracks: Sequence[AudioInfo], codings: Sequence[Coding]
+) -> list[str]:
+    if written is None:  # Too short for FFmpeg to open.
+        return cargo.lost
+    masked = _masked_streams(cargo.origin, tracks)
+    lost = cargo.lost_of_streams([stream.index for stream in masked], written) + lost_from(
+        cargo.origin, written
+    )
+    kept = sorted({*cargo.indices, *(stream.index for stream in masked)})
+    sounds = dict(
+        zip((i for i in kept if cargo.origin.streams[i].type == "audio"), written.streams.audio, strict=False)
+    )
+    for original, info, coding in zip(masked, tracks, codings, strict=False):
+        sound = sounds.get(original.index)
+        kept_speakers = speakers_of(sound.layout) if sound and not coding.layout.endswith("channels") else ()
+        if info.channels > 2 and info.speakers and not alike(kept_speakers, info.speakers):
+            lost.append("the speaker layout")
+        if coding.rate != info.rate:
+            lost.append(f"the rate of {info.rate} Hz")
+        if info.lossless and not coding.lossless and cargo.form.video:
+            lost.append("lossless sound")
+        elif cargo.same_format and info.codec not in (None, coding.codec):
+            lost.append(f"the codec {info.codec}, which became {coding.codec}")
+        if coding.lossless and ENCODINGS[coding.encoding].bits < ENCODINGS[info.encoding].bits:
+            lost.append("more than 24 bits")
+    return lost

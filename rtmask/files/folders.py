@@ -11,18 +11,21 @@ from pathlib import Path
 
 from rtmask.atomic import remove_leftovers
 from rtmask.engine import choose_model
-from rtmask.files.processing import identity, output_name, process
-from rtmask.files.reading import find_audio
+from rtmask.files import ledger
+from rtmask.files.finding import Survey, survey
+from rtmask.files.processing import Tracks, identity, output_name, process
+from rtmask.files.source import NoSound
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
 
 
 @dataclass
 class Outcome:
-    """What became of each input."""
+    """What became of each file."""
 
     masked: list[Path] = field(default_factory=list)
-    skipped: list[Path] = field(default_factory=list)  # Their outputs were there already.
+    done_before: list[Path] = field(default_factory=list)  # By a run with the same options.
+    skipped: dict[Path, str] = field(default_factory=dict)  # Why, in words that follow "skipped as".
     failed: dict[Path, str] = field(default_factory=dict)
 
 
@@ -32,6 +35,7 @@ def process_folder(
     options: Options,
     *,
     suffix: str | None = None,
+    tracks: Tracks = None,
     force: bool = False,
     jobs: int | None = None,
     progress: Progress = no_progress,
@@ -41,16 +45,40 @@ def process_folder(
 
     A file that fails goes to `report` and does not stop the rest. `suffix` replaces the inputs' own.
     """
-    options = replace(options, model=choose_model(options))  # Read, or refused, once for all files.
-    outputs = _outputs(source, target, suffix)
-    outcome, lock, stopping = Outcome(), threading.Lock(), threading.Event()
+    model = choose_model(options)  # Read, or refused, once for all files.
+    options, recipe = replace(options, model=model), ledger.recipe_of(options, model, tracks)
+    found = _inputs(source, target)
+    outputs = {
+        path: output_name(target.joinpath(*path.parts[len(source.parts) :]), suffix)
+        for path in found.recordings
+    }
+    ledgers = {folder: ledger.Ledger(folder) for folder in {output.parent for output in outputs.values()}}
+    outcome = Outcome(skipped={path: why for path, why in found.skipped.items() if path.name != ledger.NAME})
+    lock, stopping = threading.Lock(), threading.Event()
 
     def fail(path: Path, problem: str) -> None:
         with lock:
             outcome.failed[path] = problem
             report(problem)
 
-    pending = _pending(outputs, force, outcome.skipped, fail)
+    def settle(path: Path) -> None:
+        """For an input whose output exists."""
+        output = outputs[path]
+        made_by = ledgers[output.parent].recipe_for(output)
+        if output.stat().st_mtime < path.stat().st_mtime <= time.time():  # A recorder's clock may be ahead.
+            fail(path, f"{output} is older than its input: remove it, or add --force")
+        elif made_by == recipe:
+            outcome.done_before.append(path)
+        elif made_by:
+            fail(path, f"{output} was made with other options or another model: remove it, or add --force")
+        elif not output.stat().st_size:  # As a power cut leaves a new file.
+            fail(path, f"{output} is empty: remove it, or add --force")
+        else:
+            outcome.skipped[path] = "having outputs of unknown make (--force replaces them)"
+
+    for path, problem in found.unreadable.items():
+        fail(path, problem)
+    pending = _pending(outputs, None if force else settle, fail)
     done_files, total_files = 0.0, len(pending)
 
     def mask(path: Path) -> None:
@@ -66,8 +94,11 @@ def process_folder(
                 progress("Masking files", round(done_files, 6), total_files)
 
         try:
-            process(path, outputs[path], options, force=force, progress=advance)
+            process(path, outputs[path], options, tracks=tracks, force=force, progress=advance)
+            ledgers[outputs[path].parent].add(outputs[path], recipe)
             outcome.masked.append(path)
+        except NoSound:
+            outcome.skipped[path] = "having no sound"
         except (ValueError, OSError) as error:
             fail(path, str(error))
         advance("", 1, 1)
@@ -78,6 +109,7 @@ def process_folder(
     for folder, paths in folders.items():
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            ledgers[folder].tidy()
         except OSError as error:
             for path in paths:
                 fail(path, f"cannot write {outputs[path]}: {error.filename}: {error.strerror}")
@@ -103,20 +135,24 @@ def process_folder(
     return outcome
 
 
-def _outputs(source: Path, target: Path, suffix: str | None) -> dict[Path, Path]:
+def _inputs(source: Path, target: Path) -> Survey:
     if target.exists() and not target.is_dir():
         raise ValueError(f"{target} is a file: a folder's output must be a folder")
     if target.exists() and target.samefile(source):
         raise ValueError(f"{target} is the input itself: choose another folder for the output")
-    if not (paths := find_audio(source, except_in=target)):
+    found = survey(source, target)
+    if not (found.recordings or found.unreadable):
         raise ValueError(f"{source} holds no audio files")
-    return {path: output_name(target.joinpath(*path.parts[len(source.parts) :]), suffix) for path in paths}
+    return found
 
 
 def _pending(
-    outputs: dict[Path, Path], force: bool, skipped: list[Path], fail: Callable[[Path, str], None]
+    outputs: dict[Path, Path], settle: Callable[[Path], None] | None, fail: Callable[[Path, str], None]
 ) -> list[Path]:
-    """The inputs that are to be masked, the largest first so that the threads end together."""
+    """The inputs that are to be masked, the largest first so that the threads end together.
+
+    Those whose outputs exist go to `settle`, or without it are masked again.
+    """
     inputs = {path: identity(path) for path in outputs}
     input_files, claims = set(inputs.values()), collections.Counter(outputs.values())
     pending = []
@@ -128,12 +164,10 @@ def _pending(
             fail(path, f"{path} and another input would both become {output}: rename one")
         elif existing and existing in input_files:
             fail(path, f"{output} is one of the inputs: choose another folder for the output")
-        elif force or not existing:
-            pending.append(path)
-        elif output.stat().st_mtime < path.stat().st_mtime <= time.time():  # A recorder's clock may be ahead.
-            fail(path, f"{output} is older than its input: remove it, or add --force")
+        elif settle and existing:
+            settle(path)
         else:
-            skipped.append(path)
+            pending.append(path)
     return sorted(pending, key=lambda path: -path.stat().st_size)
 
 

@@ -1,7 +1,8 @@
 """What the readers and writers of audio have in common."""
 
+import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 Block = NDArray[Any]  # (samples, channels), of a type that a Stream takes.
 Write = Callable[[Block], None]
 
-BLOCK_VALUES = (
-    2**17
-)  # Over all channels: enough to hide Python's cost, and still within the processor's cache.
+# Over all channels: enough to hide Python's cost, and still within the processor's cache.
+BLOCK_VALUES = 2**17
+
+log = logging.getLogger("rtmask")
 
 
 class Encoding(NamedTuple):
@@ -34,19 +36,31 @@ ENCODINGS = {
 }
 
 
+# By FFmpeg's names, in the order of the bits of WAV's channel mask.
+SPEAKERS = (
+    "FL", "FR", "FC", "LFE", "BL", "BR", "FLC", "FRC", "BC", "SL", "SR",
+    "TC", "TFL", "TFC", "TFR", "TBL", "TBC", "TBR",
+)  # fmt: skip
+
+
 @dataclass(frozen=True)
 class AudioInfo:
-    """All about a recording but its samples. A writer keeps what its format can hold."""
+    """All about a sound track but its samples. A writer keeps what its format can hold."""
 
     rate: int
     channels: int
     encoding: str = "PCM_16"
     frames: int | None = None  # Exact, or None.
     seconds: float | None = None  # A guess at the length, where `frames` is not known.
-    tags: dict[str, str] = field(default_factory=dict)  # By FFmpeg's names.
+    speakers: tuple[str, ...] = ()  # One for each channel, or none where the file does not say.
     codec: str | None = None  # FFmpeg's name, where PyAV reads it.
+    lossless: bool = True
     bit_rate: int | None = None  # Of lossy audio, in bit/s.
-    origin: Path | None = None  # The file that holds its picture, cover or time code.
+    start_seconds: float = 0.0  # The time of its first sample, on the clock of `origin`.
+    late_seconds: float = 0.0  # How long after the first picture that is.
+    origin: Path | None = None  # The file that holds it, and all that goes with it.
+    track: int = 1  # Its place among the sound tracks of `origin`.
+    tracks: int = 1  # How many those are.
 
     @property
     def frame_bytes(self) -> int:
@@ -54,7 +68,7 @@ class AudioInfo:
 
     @property
     def block_frames(self) -> int:
-        return BLOCK_VALUES // self.channels
+        return max(BLOCK_VALUES // self.channels, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +76,21 @@ class Source(AudioInfo):
     """An open recording. `blocks()` runs through it once, and raises a ValueError if it proves damaged."""
 
     blocks: Callable[[], Iterator[Block]]
+
+
+class Sink(NamedTuple):
+    """Where a track's blocks go, and how their samples will be stored."""
+
+    write: Write
+    encoding: str
+
+
+class NoSound(ValueError):
+    """A whole file that has nothing to mask."""
+
+
+def report_interrupted(name: object) -> None:
+    log.warning("%s was never finished by what recorded it: all the sound that is there is used.", name)
 
 
 def cut_short(name: object, evidence: str) -> ValueError:

@@ -14,6 +14,7 @@ import soundfile
 from rtmask import enhance
 from rtmask.cli import main
 from rtmask.estimators import NAMES
+from rtmask.files import ledger
 from tests.files.files import ffmpeg, needs_tools, tones, write_wav
 
 COMMAND = [sys.executable, "-m", "rtmask", "process"]
@@ -42,7 +43,8 @@ def pcm(path):
 
 
 def files_in(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ledger.NAME)
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 @pytest.mark.parametrize("estimator", NAMES)

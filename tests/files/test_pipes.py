@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rtmask import Stream, enhance
-from rtmask.files.pipes import raw_source, stream_writer, wav_source
+from rtmask.files.pcm import raw_source, stream_writer, wav_source
 from rtmask.files.source import ENCODINGS, AudioInfo, for_encoding
 from rtmask.stream import aligned
 from tests.files.files import tones, write_wav

@@ -8,7 +8,8 @@ import soundfile
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from rtmask.files.reading import find_audio, read_audio
+from rtmask.files.finding import survey
+from rtmask.files.reading import read_audio
 from tests.files.files import (
     COMPRESSED,
     decoded_by_ffmpeg,
@@ -154,9 +155,7 @@ def test_a_truncated_file_is_never_taken_for_whole(made, name, kept):
         read(path)
 
 
-@pytest.mark.parametrize(
-    ("name", "mark"), [("vorbis.ogg", b"OggS"), ("plain.flac", b"\xff\xf8"), ("xing.mp3", b"\xff\xfb")]
-)
+@pytest.mark.parametrize(("name", "mark"), [("plain.flac", b"\xff\xf8"), ("xing.mp3", b"\xff\xfb")])
 def test_a_cut_between_frames_is_noticed(made, tmp_path, name, mark):
     data = (made / name).read_bytes()
     (tmp_path / name).write_bytes(data[: data.rindex(mark, 0, -1000)])
@@ -205,4 +204,4 @@ def test_finding_audio(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b/up").symlink_to(tmp_path)
-    assert find_audio(tmp_path, except_in=tmp_path / "out") == [tmp_path / name for name in wanted]
+    assert survey(tmp_path, tmp_path / "out").recordings == [tmp_path / name for name in wanted]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from rtmask.files import encoding, sndfile
+from rtmask.files import encoding, wav
 from rtmask.files.formats import FORMATS
 from rtmask.files.processing import process
 from rtmask.files.source import AudioInfo, for_encoding
@@ -28,7 +28,8 @@ def save(path, audio, rate=16000, encoding="PCM_16", **options):
 def test_each_format_holds_the_audio_in_time(tmp_path, suffix):
     audio = tones(0.5, 48000, 2)
     source, heard = read(save(tmp_path / f"A{suffix.upper()}", audio, 48000))
-    heard = heard[1024:] if suffix == ".aac" else heard  # Bare AAC cannot mark its encoder's delay.
+    if FORMATS[suffix].container in ("adts", "mpegts", "m2ts", "flv"):  # They cannot hide AAC's delay.
+        heard = heard[1024:]
     assert source.rate == 48000 and 0 <= len(heard) - len(audio) < 1024
     assert snr_db(audio + 1e-9, heard[: len(audio)]) > 20
 
@@ -185,12 +186,11 @@ def test_what_cannot_be_written_is_refused_at_the_start(tmp_path, name, rate, ch
 
 @pytest.mark.parametrize("frames", [None, 16000])
 def test_wav_past_its_size_limit_becomes_rf64(tmp_path, monkeypatch, frames):
-    monkeypatch.setattr(sndfile, "MAX_WAV_BYTES", 20_000)
-    with create_audio(path := tmp_path / "a.wav", AudioInfo(16000, 1, frames=frames, tags=TAGS)) as write:
+    monkeypatch.setattr(wav, "MAX_RIFF_BYTES", 20_000)
+    with create_audio(path := tmp_path / "a.wav", AudioInfo(16000, 1, frames=frames)) as write:
         for block in np.array_split(tones(), 7):
             write(block)
     assert soundfile.info(path).format == "RF64" and list(tmp_path.iterdir()) == [path]
-    assert read(path)[0].tags == TAGS
     np.testing.assert_array_equal(decoded_by_ffmpeg(path, 1), tones())
 
 

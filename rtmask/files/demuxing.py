@@ -1,0 +1,130 @@
+"""Opening a container with PyAV, and reading its packets on a clock that never runs backwards."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+LONGEST_PAUSE_SECONDS = 3600
+# These open other files, which their contents or their name lead to.
+_REFERRING = {
+    "avisynth", "concat", "dash", "dvdvideo", "hls", "image2", "imf", "mlv", "rtp", "rtsp", "sap", "sdp",
+    "vapoursynth", "vobsub",
+}  # fmt: skip
+_SELF_CONTAINED = ",".join(sorted(av.formats_available - _REFERRING))
+# Made to be joined and left anywhere: they state no length, lose packets, and may restart their clock.
+BROADCAST = ("mpegts", "mpeg", "flv")
+_RESTART_SECONDS = 0.5  # A smaller step back is jitter.
+
+
+def open_container(path: Path, **options: str) -> InputContainer:
+    options |= {"protocol_whitelist": "file", "format_whitelist": _SELF_CONTAINED}
+    # With "file:", no name is taken for a URL. Tags in any encoding pass through as they are.
+    return av.open(f"file:{path}", container_options=options, metadata_errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def opened_if_known(path: Path | None) -> Iterator[InputContainer | None]:
+    """None for the few files that soundfile reads and FFmpeg does not."""
+    try:
+        container = open_container(path) if path else None
+    except av.FFmpegError:
+        container = None
+    with container or contextlib.nullcontext():
+        yield container
+
+
+def family_of(container: InputContainer) -> str:
+    """The first of its demuxer's names: "mov" for MP4, "matroska" for WebM."""
+    return container.format.name.partition(",")[0]
+
+
+def default_track(container: InputContainer) -> int:
+    """The number of the sound track that a player would choose."""
+    tracks = container.streams.audio
+    ranks = [(bool(track.codec_context), bool(track.disposition & Disposition.default)) for track in tracks]
+    return ranks.index(max(ranks)) + 1
+
+
+def kind_of(stream: Any) -> str:
+    """Its type, or "cover"."""
+    is_still = stream.disposition & (Disposition.attached_pic | Disposition.timed_thumbnails)
+    return "cover" if is_still == Disposition.attached_pic else "thumbnails" if is_still else stream.type
+
+
+def codec_of(stream: Any) -> str:
+    if stream.codec_context:
+        return stream.codec_context.codec.canonical_name
+    return (stream.name if stream.type == "data" else None) or "unknown"
+
+
+def first_seconds(streams: Iterable[Any], kinds: Collection[str], latest: float) -> float:
+    """When the first of the `streams` of these `kinds` starts, or `latest` if that is earlier."""
+    timed = [s for s in streams if kind_of(s) in kinds and s.start_time is not None and s.time_base]
+    return min([latest, *(float(stream.start_time * stream.time_base) for stream in timed)])
+
+
+def speakers_of(layout: av.AudioLayout) -> tuple[str, ...]:
+    names = tuple(channel.name for channel in layout.channels)
+    return () if {"NONE", "UNK", "UNSD"} & set(names) else names
+
+
+def packets_of(container: InputContainer, indices: Collection[int]) -> Iterator[av.Packet]:
+    """Those of the streams `indices`, to the end of the file."""
+    if family_of(container) in BROADCAST:
+        packets = _without_restarts(_demuxed(container))
+    else:
+        for stream in container.streams:
+            stream.discard = Discard.default if stream.index in indices else Discard.all
+        packets = _demuxed(container)
+    return (packet for packet in packets if packet.stream_index in indices)
+
+
+def _demuxed(container: InputContainer) -> Iterator[av.Packet]:
+    """Without the empty ones that PyAV ends with. Some of those belong to streams that it does not know."""
+    with contextlib.suppress(IndexError):
+        yield from filter(lambda packet: packet.size, container.demux())
+
+
+def _without_restarts(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Where the clock restarts, as in joined files, the later part is moved to follow the earlier one.
+
+    All streams move by the same time, so they stay in step. Every reader of a file finds the same times.
+    """
+    shifts, end_seconds = [0.0], 0.0  # One shift for each part.
+    parts: dict[int, int] = {}
+    latest: dict[int, float] = {}
+    ticks: dict[int, float] = {}
+    for packet in packets:
+        if (dts := packet.dts) is None:
+            yield packet
+            continue
+        index = packet.stream_index
+        tick = ticks.get(index) or ticks.setdefault(index, float(packet.time_base))
+        seconds, part = dts * tick, len(shifts) - 1
+        if packet.stream.type in ("audio", "video"):
+            part = parts.get(index, part)
+            part += not -_RESTART_SECONDS < seconds - latest.get(index, seconds) < LONGEST_PAUSE_SECONDS
+            if part == len(shifts):
+                shifts.append(end_seconds - seconds)
+            parts[index], latest[index] = part, seconds
+            end_seconds = max(end_seconds, seconds + shifts[part] + (packet.duration or 0) * tick)
+        if part:
+            shift(packet, round(shifts[part] / tick))
+        yield packet
+
+
+def shift(packet: av.Packet, ticks: int) -> None:
+    packet.pts = None if packet.pts is None else packet.pts + ticks
+    packet.dts = None if packet.dts is None else packet.dts + ticks
+
+
+def peeked(items: Iterator[Any], count: int) -> tuple[list[Any], Iterator[Any]]:
+    """The first `count` of `items`, and all of them."""
+    head = list(itertools.islice(items, count))
+    return head, itertools.chain(head, items)
