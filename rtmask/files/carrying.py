@@ -10,20 +10,29 @@ from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition
 
-from rtmask.files.demuxing import codec_of, family_of, kind_of, open_container, packets_of, shift
+from rtmask.files.demuxing import (
+    codec_of,
+    family_of,
+    is_telemetry,
+    kind_of,
+    open_container,
+    other_streams,
+    packets_of,
+    shift,
+)
 from rtmask.files.formats import FORMATS, Format, Unfit
 from rtmask.files.stream_fields import copy_fields
-from rtmask.files.tags import cover_comment, missing_tags, stream_tags
+from rtmask.files.tags import cover_comment, stream_tags
 
 _FAMILIES = {"mp4": "mov", "webm": "matroska", "m2ts": "mpegts", "opus": "ogg"}
 _MIME_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
 # MPEG-TS takes any stream, and hides the others as private data that nothing plays.
 _TS_CODECS = {
-    "h264", "hevc", "vvc", "mpeg1video", "mpeg2video", "mpeg4", "aac", "aac_latm", "ac3", "eac3", "mp2",
+    "h264", "hevc", "vvc", "mpeg1video", "mpeg2video", "aac", "aac_latm", "ac3", "eac3", "mp2",
     "mp3", "opus", "dts", "dvb_subtitle",
 }  # fmt: skip
+_MOST_REORDERED = 8  # Pictures that are decoded after a key frame and shown before it.
 
 
 def open_muxer(file: Any, form: Format, **options: str) -> OutputContainer:
@@ -34,36 +43,6 @@ def open_muxer(file: Any, form: Format, **options: str) -> OutputContainer:
 
 def is_same_family(origin: InputContainer, form: Format) -> bool:
     return family_of(origin) == _FAMILIES.get(form.container, form.container)
-
-
-def label(stream: Any) -> str:
-    kind = kind_of(stream)
-    if kind == "audio":
-        return (
-            f"sound track {[track.index for track in stream.container.streams.audio].index(stream.index) + 1}"
-        )
-    if kind == "data":
-        return "time code" if "timecode" in stream.metadata else f"the data in stream {stream.index}"
-    names = {"video": "the pictures", "cover": "the cover", "attachment": "attachments"}
-    return names.get(kind) or {"subtitle": "subtitles", "thumbnails": "thumbnails"}.get(
-        kind, f"stream {stream.index}"
-    )
-
-
-def other_streams(origin: InputContainer, tracks: Collection[int]) -> list[Any]:
-    """All but the sound tracks with these numbers, and the titles of MP4 chapters, which are written anew."""
-    masked = [stream.index for number, stream in enumerate(origin.streams.audio, 1) if number in tracks]
-    has_titles = family_of(origin) == "mov" and bool(origin.chapters())
-    return [
-        stream
-        for stream in origin.streams
-        if stream.index not in masked
-        and not (has_titles and codec_of(stream) == "bin_data" and not _is_telemetry(stream))
-    ]
-
-
-def _is_telemetry(stream: Any) -> bool:
-    return "GoPro MET" in stream.metadata.get("handler_name", "")
 
 
 def describe_like(copy: Any, original: Any, form: Format, *, masked: bool) -> None:
@@ -94,7 +73,7 @@ class Cargo:
         self.origin, self.path, self.form = origin, path, form
         self.same_format = FORMATS.get(path.suffix.lower()) == form and is_same_family(origin, form)
         self.comments: dict[str, str] = {}
-        self.lost: list[str] = []
+        self.dropped: list[Any] = []
         self._ways: dict[int, Callable[[OutputContainer], Any]] = {}
         self._copies: dict[int, Any] = {}
         self._converted: set[int] = set()
@@ -107,7 +86,7 @@ class Cargo:
             if way := self._way_for(stream):
                 self._ways[stream.index] = way
             elif not (kind_of(stream) == "cover" and self._comment_on(stream)):
-                self.lost.append(label(stream))
+                self.dropped.append(stream)
 
     @property
     def indices(self) -> Collection[int]:
@@ -124,58 +103,57 @@ class Cargo:
                 return lambda output: self._attach(output, stream)
             fits = codec in _MIME_TYPES and form.container in ("mp3", "flac", "mp4")
             return self._copying(stream) if fits else None
-        is_own_ogg = self.same_format and form.container == "ogg"
-        wanted = {
-            "video": form.video or (self.same_format and form.tracks) or is_own_ogg,
-            "audio": form.tracks or is_own_ogg,
-            "subtitle": form.video or (self.same_format and form.tracks),
-            "attachment": form.container == "matroska",
-            # FFmpeg would write other data into MOV with a description that nothing can read.
-            "data": is_same_family(self.origin, form)
-            and (
-                family_of(self.origin) == "mpegts" or "timecode" in stream.metadata or _is_telemetry(stream)
-            ),
-        }
-        if not wanted.get(kind):
-            return None
-        ways = [self._copying(stream)]
-        if is_same_family(self.origin, form):  # Its tag may tell a profile, or what Apple's players need.
-            ways.insert(0, self._copying(stream, keep_tag=True))
-        elif (form.container in ("mpegts", "m2ts") and codec not in _TS_CODECS) or (
-            form.container == "avi" and kind == "video"
-        ):
-            ways = []
-        if form.subtitles and stream.codec_context and stream.codec_context.codec.text_sub:
-            ways.append(lambda output: self._convert(output, stream))
-        way = next((way for way in ways if _muxer_takes(form, way)), None)
-        if kind == "video":
+        way = next((way for way in self._ways_to_try(stream) if _muxer_takes(form, way)), None)
+        if kind == "video" and self._wants(stream):
             if way is None:
-                other = (
-                    ".mkv" if stream.codec_context and form.container != "matroska" else ".wav for its sound"
+                may_fit = stream.codec_context and form.container != "matroska"
+                raise Unfit(
+                    f"its format cannot hold {codec} video. Use {'.mkv' if may_fit else '.wav for its sound'}"
                 )
-                raise Unfit(f"its format cannot hold {codec} video. Use {other}")
-            self._check_edits(stream)
+            _check_edits(stream, is_same_family(self.origin, form))
+            if form.container in ("mpegts", "m2ts", "flv") and self._is_turned(stream):
+                raise Unfit("its format would show the pictures on their side. Use .mov")
         return way
 
-    def _check_edits(self, stream: Any) -> None:
-        """An edit list may hide pictures that the visible ones are decoded from."""
-        if family_of(self.origin) != "mov":
-            return
-        entries, hiding = stream.index_entries, False
-        if len(entries) and entries[0].is_discard and not is_same_family(self.origin, self.form):
-            raise Unfit(
-                "its format would show the pictures that were trimmed off the start. Use .mp4 or .mov"
+    def _wants(self, stream: Any) -> bool:
+        form, kind = self.form, kind_of(stream)
+        if kind == "data":  # FFmpeg would write the rest into MOV with a description that nothing can read.
+            is_known = (
+                family_of(self.origin) == "mpegts" or "timecode" in stream.metadata or is_telemetry(stream)
             )
-        visible = False
-        for entry in entries:
-            if hiding and entry.is_keyframe:
-                later = (other for other in entries if other.timestamp > entry.timestamp)
-                if entry.is_discard and any(other.is_keyframe and not other.is_discard for other in later):
-                    raise Unfit(
-                        "the input's edit list has cuts, which cannot be copied. Use .wav for its sound"
-                    )
-            hiding = visible and (hiding or entry.is_discard)
-            visible |= not entry.is_discard
+            return is_known and is_same_family(self.origin, form)
+        if kind == "attachment":
+            return form.container == "matroska"
+        is_own = self.same_format and (form.tracks or form.container == "ogg")
+        return (
+            is_own or form.tracks
+            if kind == "audio"
+            else kind in ("video", "subtitle") and (is_own or form.video)
+        )
+
+    def _ways_to_try(self, stream: Any) -> Iterator[Callable[[OutputContainer], Any]]:
+        if not self._wants(stream):
+            return
+        container, codec = self.form.container, codec_of(stream)
+        if not (is_own := is_same_family(self.origin, self.form)):
+            if container in ("mpegts", "m2ts") and codec not in _TS_CODECS:
+                return
+            if container == "avi" and stream.type == "video":  # It has no times for reordered pictures.
+                return
+        if is_own or codec == "prores":  # Its tag may tell a profile, or what Apple's players need.
+            yield self._copying(stream, keep_tag=True)
+        yield self._copying(stream)
+        if self.form.subtitles and stream.codec_context and stream.codec_context.codec.text_sub:
+            yield lambda output: self._convert(output, stream)
+
+    def _is_turned(self, stream: Any) -> bool:
+        """PyAV tells only of a decoded picture."""
+        if family_of(self.origin) not in ("mov", "matroska"):
+            return False
+        with open_container(self.path) as again, contextlib.suppress(av.FFmpegError):
+            pictures: Any = again.decode(again.streams[stream.index])
+            return any(picture.rotation for picture in itertools.islice(pictures, 1))
+        return False
 
     def _copying(self, stream: Any, *, keep_tag: bool = False) -> Callable[[OutputContainer], Any]:
         def add(output: OutputContainer) -> Any:
@@ -184,10 +162,9 @@ class Cargo:
             if keep_tag and stream.codec_context:
                 copy.codec_context.codec_tag = stream.codec_context.codec_tag
             elif codec_of(stream) == "hevc" and self.form.container in ("mp4", "mov"):
-                is_inline = (stream.codec_context.extradata or b"\0")[
-                    0
-                ] == 0  # Its parameters, as in MPEG-TS.
-                copy.codec_context.codec_tag = "hev1" if is_inline else "hvc1"  # Apple plays only the second.
+                # Apple plays only hvc1, which needs the parameters in the header. MPEG-TS has them inline.
+                has_header = (stream.codec_context.extradata or b"").startswith(b"\1")
+                copy.codec_context.codec_tag = "hvc1" if has_header else "hev1"
             copy_fields(stream, copy)
             describe_like(copy, stream, self.form, masked=False)
             if self._timecode and kind_of(stream) == "video":
@@ -270,27 +247,22 @@ class Cargo:
         recoded.pts = recoded.dts = packet.pts
         return recoded
 
-    def lost_of_streams(self, masked: Collection[int], written: InputContainer) -> list[str]:
-        """The tags and marks that the carried streams, and those with the indices `masked`, did not keep."""
-        lost = list(self.lost)
-        if any("timecode" in map(str.lower, tags.metadata) for tags in (written, *written.streams)):
-            lost = [name for name in lost if name != "time code"]
-        kept = [self.origin.streams[index] for index in sorted({*self.indices, *masked})]
-        for kind in ("video", "audio", "subtitle"):
-            olds, news = ([s for s in streams if kind_of(s) == kind] for streams in (kept, written.streams))
-            lost += map(label, olds[len(news) :])
-            for old, new in zip(olds, news, strict=False):
-                wanted = stream_tags(old, masked=True)
-                names = missing_tags(wanted, written.metadata | new.metadata, of_stream=True)
-                marks = old.disposition & ~new.disposition & ~(Disposition.default if len(olds) == 1 else 0)
-                if (
-                    kind == "video"
-                    and abs((old.sample_aspect_ratio or 1) - (new.sample_aspect_ratio or 1)) > 0.01
-                ):
-                    names.append("aspect ratio")
-                if names := names + [f"{mark.name} mark" for mark in marks]:
-                    lost.append(f"the {' and '.join(names)} of {label(old)}")
-        return lost
+
+def _check_edits(stream: Any, can_hide: bool) -> None:
+    """An edit list may hide pictures that the visible ones are decoded from, so they cannot be left out."""
+    if family_of(stream.container) != "mov":
+        return
+    entries = stream.index_entries
+    visible = [at for at, entry in enumerate(entries) if not entry.is_discard]
+    if not visible or len(visible) == len(entries):
+        return
+    if any(
+        entry.is_discard and entry.is_keyframe
+        for entry in entries[visible[0] : max(visible[-1] - _MOST_REORDERED, 0)]
+    ):
+        raise Unfit("the input's edit list has cuts, which cannot be copied. Use .wav for its sound")
+    if visible[0] and not can_hide:
+        raise Unfit("its format would show the pictures that were trimmed off the start. Use .mp4 or .mov")
 
 
 def _end_of_visible(stream: Any) -> float:

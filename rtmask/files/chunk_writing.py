@@ -116,14 +116,10 @@ def pcm_writer(
 
 
 def left_behind(info: AudioInfo, written: Path | None) -> list[str]:
-    """What the input holds beside this track, and the plain audio in `written` does not."""
-    from rtmask.files import carrying, demuxing, tags  # PyAV takes long to import.
+    """What FFmpeg finds in the input beside this track, and not in the plain audio that was `written`."""
+    from rtmask.files.losses import lost_in_plain_audio  # PyAV takes long to import.
 
-    with demuxing.opened_if_known(info.origin) as origin, demuxing.opened_if_known(written) as output:
-        if origin is None:
-            return []
-        streams = [carrying.label(stream) for stream in carrying.other_streams(origin, [info.track])]
-        return streams + tags.lost_from(origin, output)
+    return lost_in_plain_audio(info, written)
 
 
 def _translated(source: Path, zero_seconds: float) -> Chunks:

@@ -1,5 +1,6 @@
 """Choosing the codec for a masked track: the input's own if it can be, and never one that damages it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import av
@@ -80,10 +81,10 @@ class Coding(NamedTuple):
         return self.codec not in _BIT_RATES
 
 
-def alike(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+def alike(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether they are the same speakers. Formats differ on calling a lone surround pair side or back."""
 
-    def plain(speakers: tuple[str, ...]) -> list[str]:
+    def plain(speakers: Sequence[str]) -> list[str]:
         renamed = {} if "BL" in speakers else {"SL": "BL", "SR": "BR"}
         return [renamed.get(name, name) for name in speakers]
 
@@ -121,6 +122,9 @@ def _layout(codec: str, form: Format, info: AudioInfo) -> str | None:
     """One that says what the input does, or where the input names no speakers, one that does no harm."""
     if info.channels <= 2 and codec != "pcm":
         return _XIPH[info.channels - 1]
+    if (codec, form.container) == ("pcm", "matroska") and info.channels > 2:  # It names no speakers for PCM.
+        fits_flac = info.channels <= 8 and ENCODINGS[info.encoding].bits <= 24 and mask_of(info.speakers)
+        return None if fits_flac else f"{info.channels} channels"
     if codec not in _LAYOUTS:
         if info.channels <= 2 and not (info.speakers and form.container == "mov"):
             return _XIPH[info.channels - 1]

@@ -63,6 +63,18 @@ def codec_of(stream: Any) -> str:
     return (stream.name if stream.type == "data" else None) or "unknown"
 
 
+def is_telemetry(stream: Any) -> bool:
+    return "GoPro MET" in stream.metadata.get("handler_name", "")
+
+
+def other_streams(origin: InputContainer, tracks: Collection[int]) -> list[Any]:
+    """All but the sound tracks with these numbers, and the titles of MP4 chapters, which are written anew."""
+    passed = [stream.index for number, stream in enumerate(origin.streams.audio, 1) if number in tracks]
+    if family_of(origin) == "mov" and origin.chapters():
+        passed += [s.index for s in origin.streams.data if codec_of(s) == "bin_data" and not is_telemetry(s)]
+    return [stream for stream in origin.streams if stream.index not in passed]
+
+
 def first_seconds(streams: Iterable[Any], kinds: Collection[str], latest: float) -> float:
     """When the first of the `streams` of these `kinds` starts, or `latest` if that is earlier."""
     timed = [s for s in streams if kind_of(s) in kinds and s.start_time is not None and s.time_base]

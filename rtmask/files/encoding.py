@@ -15,19 +15,19 @@ from av.container import InputContainer, OutputContainer
 
 from rtmask.atomic import partial_beside
 from rtmask.files.carrying import Cargo, describe_like, is_same_family, open_muxer
-from rtmask.files.codecs import Coding, alike, choose_coding
+from rtmask.files.codecs import Coding, choose_coding
 from rtmask.files.demuxing import (
     first_seconds,
     kind_of,
     open_container,
     opened_if_known,
     packets_of,
-    speakers_of,
 )
 from rtmask.files.formats import Format, Unfit
+from rtmask.files.losses import counterparts, lost_of_file, lost_of_sound, lost_of_stream
 from rtmask.files.sndfile import native_name, vorbis_writer
 from rtmask.files.source import ENCODINGS, AudioInfo, Block, Sink, for_encoding
-from rtmask.files.tags import chapter_comments, chapters_of, file_tags, lost_from, needs_named_keys
+from rtmask.files.tags import chapter_comments, chapters_of, file_tags, needs_named_keys
 from rtmask.files.timeline import SAMPLE_FORMATS
 from rtmask.files.wav import mask_of
 
@@ -263,27 +263,12 @@ def _copy_vorbis(path: Path, output: OutputContainer) -> None:
 def _losses(
     cargo: Cargo, written: InputContainer | None, tracks: Sequence[AudioInfo], codings: Sequence[Coding]
 ) -> list[str]:
-    if written is None:  # Too short for FFmpeg to open.
-        return cargo.lost
-    masked = _masked_streams(cargo.origin, tracks)
-    lost = cargo.lost_of_streams([stream.index for stream in masked], written) + lost_from(
-        cargo.origin, written
-    )
-    kept = sorted({*cargo.indices, *(stream.index for stream in masked)})
-    sounds = dict(
-        zip((i for i in kept if cargo.origin.streams[i].type == "audio"), written.streams.audio, strict=False)
-    )
-    for original, info, coding in zip(masked, tracks, codings, strict=False):
-        sound = sounds.get(original.index)
-        kept_speakers = speakers_of(sound.layout) if sound and not coding.layout.endswith("channels") else ()
-        if info.channels > 2 and info.speakers and not alike(kept_speakers, info.speakers):
-            lost.append("the speaker layout")
-        if coding.rate != info.rate:
-            lost.append(f"the rate of {info.rate} Hz")
-        if info.lossless and not coding.lossless and cargo.form.video:
-            lost.append("lossless sound")
-        elif cargo.same_format and info.codec not in (None, coding.codec):
-            lost.append(f"the codec {info.codec}, which became {coding.codec}")
-        if coding.lossless and ENCODINGS[coding.encoding].bits < ENCODINGS[info.encoding].bits:
-            lost.append("more than 24 bits")
+    origin, masked = cargo.origin, [stream.index for stream in _masked_streams(cargo.origin, tracks)]
+    lost = lost_of_file(origin, written, cargo.dropped)
+    if written:  # FFmpeg does not open the very shortest files.
+        pairs = counterparts(origin, [*cargo.indices, *masked], written)
+        for index, new in pairs.items():
+            lost += lost_of_stream(origin.streams[index], new)
+        for index, info, coding in zip(masked, tracks, codings, strict=False):
+            lost += lost_of_sound(info, coding, pairs.get(index), cargo.form, cargo.same_format)
     return lost

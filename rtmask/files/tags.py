@@ -1,7 +1,4 @@
-"""Tags and chapters: carrying them over, and finding what did not arrive.
-
-Muxers drop what they cannot hold without a word, so the finished file is asked what it has.
-"""
+"""Carrying tags and chapters from one container to another."""
 
 import base64
 import struct
@@ -20,12 +17,11 @@ _OF_THE_SOUND = (
     "itunsmpb", "itunnorm", "replaygain", "r128", "id3v2_priv", "bps", "number_of_", "_statistics", "tlen",
     "waveformatextensible",
 )  # fmt: skip
-_BOILERPLATE = ("handler_name", "vendor_id", "creation_time")  # Of a stream. Not worth a line if it is lost.
 # The tags that have boxes of their own in MP4, which all players read.
 _ITUNES_TAGS = {
     "title", "artist", "album_artist", "composer", "album", "date", "comment", "genre", "copyright",
-    "grouping", "lyrics", "description", "synopsis", "show", "episode_id", "network", "keywords", "track", "disc",
-    "creation_time", "location", "timecode",
+    "grouping", "lyrics", "description", "synopsis", "show", "episode_id", "network", "keywords", "track",
+    "disc", "creation_time", "location", "timecode",
 }  # fmt: skip
 _FRONT_COVER = 3
 
@@ -92,33 +88,3 @@ def cover_comment(mime_type: str, picture: bytes) -> dict[str, str]:
     block = struct.pack(">II", _FRONT_COVER, len(mime_type)) + mime_type.encode()
     block += struct.pack(">20xI", len(picture)) + picture
     return {"METADATA_BLOCK_PICTURE": base64.b64encode(block).decode()}
-
-
-def missing_tags(
-    wanted: Mapping[str, str], found: Mapping[str, str], *, of_stream: bool = False
-) -> list[str]:
-    """Formats rename some tags and reword others, so either the name or the text will do."""
-    keys, texts = {key.lower() for key in found}, set(found.values())
-    return [
-        key.lower()
-        for key, text in _without(wanted, _BOILERPLATE + _OF_THE_FILE if of_stream else ()).items()
-        if text.strip() not in ("", "und") and key.lower() not in keys and text not in texts
-    ]
-
-
-def lost_from(origin: InputContainer, written: InputContainer | None) -> list[str]:
-    """What `origin` says of itself as a whole, and `written` does not."""
-    found = dict(written.metadata) if written else {}
-    if written:
-        found |= {
-            key: text
-            for stream in written.streams
-            for key, text in stream.metadata.items()
-            if key.lower() == "timecode" or family_of(written) == "ogg"
-        }
-    lost = []
-    if keys := missing_tags(file_tags(origin), found):
-        lost.append(f"the tag{'s' * (len(keys) > 1)} {' '.join(map(repr, keys))}")
-    if len(written.chapters() if written else ()) < len(origin.chapters()):
-        lost.append("chapters")
-    return lost

@@ -15,6 +15,8 @@ from rtmask.files.formats import FORMATS, Format, Unfit
 from rtmask.files.source import ENCODINGS, SPEAKERS, AudioInfo, Block, Sink, Write, log
 
 _FREELY_ORDERED = ("mov", "caf", "aiff", "RAW")  # The others hold speakers only in WAV's order.
+# Programs disagree on which of its surround pairs comes first, so they are left where they are.
+_APPLE_7_1 = ("FL", "FR", "FC", "LFE", "SL", "SR", "BL", "BR")
 _UNHEARD_CLIPPING_DB = 0.1
 _USUAL_OVERSHOOT_DB = 1.0  # Of lossy sound that was encoded at full scale.
 
@@ -75,7 +77,9 @@ class _Inlet:
             and len(ordered) == info.channels
             and ordered != info.speakers
         ):
-            self.info, self.order = replace(info, speakers=ordered), list(map(info.speakers.index, ordered))
+            self.info = replace(info, speakers=ordered)
+            if info.speakers != _APPLE_7_1:
+                self.order = list(map(info.speakers.index, ordered))
 
     def into(self, sink: Sink) -> Write:
         may_clip = self.info.origin and ENCODINGS[sink.encoding].carrier.startswith("int")

@@ -95,8 +95,13 @@ def draw(seed):
     extras = {extra for extra in possible.split() if choose.random() < 0.5}
     if codec.startswith("pcm") and suffix == "m2ts":
         extras -= {"tracks"}
+    if codec == "ac3":
+        extras -= {"fragments"}
     if "fragments" in extras:
         extras -= {"chapters", "timecode", "mov_text"}
+    target = choose.choice([suffix, choose.choice(list(CONTAINERS))])
+    if codec.startswith("pcm") and target in ("mp4", "m4b"):  # FFmpeg 5 does not read a copy of it there.
+        extras -= {"tracks"}
     return Case(
         suffix,
         codec,
@@ -107,7 +112,7 @@ def draw(seed):
         extras,
         choose.choice([-0.3, 0.03, 0.4]) * ("offset" in extras),
         choose.choice([0.05, 0.08, 1.0]) * ("gap" in extras),
-        choose.choice([suffix, choose.choice(list(CONTAINERS))]),
+        target,
     )
 
 
@@ -226,7 +231,9 @@ class Account:
         ]
 
     def pictures(self):
-        return ffmpeg("-i", self.path, "-map", "0:V", "-vsync", "passthrough", "-f", "md5", "-")
+        return ffmpeg(
+            "-noautorotate", "-i", self.path, "-map", "0:V", "-vsync", "passthrough", "-f", "md5", "-"
+        )
 
     def subtitles(self):
         return [

@@ -19,8 +19,8 @@ pytestmark = needs_tools
 LOSSLESS = ("pcm_s", "pcm_f", "pcm_u8", "pcm_bluray", "flac", "alac", "wavpack")
 LOSSY_BY_NAME = ("m4b", "mp3", "ogg", "opus")
 SAME_IN_A_COPY = (
-    "codec_name", "profile", "width", "height", "pix_fmt", "sample_aspect_ratio", "color_range", "field_order",
-    "sample_rate", "channels",
+    "codec_name", "profile", "width", "height", "pix_fmt", "sample_aspect_ratio", "color_range",
+    "field_order", "sample_rate", "channels",
 )  # fmt: skip
 
 
