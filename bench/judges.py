@@ -1,4 +1,4 @@
-"""Two judges of sound that need no clean signal, and that no loss of ours imitates. Scores run from 1 to 5."""
+"""Two judges of sound that need no clean signal, and that no loss imitates. Scores run from 1 to 5."""
 
 import contextlib
 import functools

@@ -51,7 +51,7 @@ def silence(seconds):
 
 
 def voices(life, _):
-    """Each clip follows 4 s of a talker and half a second's pause. Its loss is the worst of three talkers'."""
+    """Each clip follows 4 s of a talker and half a second's pause. The worst of three talkers counts."""
     talkers = [at_level(talker[: 4 * FULL_RATE], VOICE_DBFS) for talker in load(life / "speech").values()]
     talkers, clips = talkers[-2 :: -(len(talkers) // TALKERS)][:TALKERS], load(life / "voices")
 
@@ -71,7 +71,8 @@ def voices(life, _):
         worst = max(losses, key=losses.get)
         return (
             f"{sum(loss > 3 for loss in losses.values())} of {len(losses)} clips lose over 3 dB; "
-            f"the worst, {worst}, {losses[worst]:.1f}; whispers 5 dB over the noise, at most {max(whispers):.1f}"
+            f"the worst, {worst}, {losses[worst]:.1f}; "
+            f"whispers 5 dB over the noise, at most {max(whispers):.1f}"
         )
 
     return measure
@@ -105,7 +106,8 @@ def upper(life, _):
         )
 
     def measure(enhance):
-        return f"{np.mean([si_sdr(treble(s.speech), treble(enhance(s.noisy, FULL_RATE))) for s in scenes]):.2f} dB"
+        scores = [si_sdr(treble(s.speech), treble(enhance(s.noisy, FULL_RATE))) for s in scenes]
+        return f"{np.mean(scores):.2f} dB"
 
     return measure
 

@@ -148,7 +148,7 @@ class Engine:
     @property
     def tracker(self) -> Any:
         """A view of the first channel's TRACKER record."""
-        return first_record(self._read_only(), "sequences", SEQUENCE)["tracker"]
+        return first_record(self._read_only(), "sequences", SEQUENCE)["floors"]["upper"]
 
     @property
     def estimator_memory(self) -> NDArray[Any]:

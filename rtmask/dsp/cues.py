@@ -108,13 +108,14 @@ def _smooth(before: Vector, now: Vector, kept: float) -> Vector:
 @inline
 def _measure_bins(memory: Record, frame: Record, cues: Record) -> None:
     snr, speech_level = skip(memory.log_snr, LANES), memory.speech_level
+    is_old = np.float32(frame.age_frames > 1)
     pause_rate = np.float32(max(PAUSE_RATE * (1 - memory.voice_probability) ** 2, 1 / frame.age_frames**2))
     for k in lanes(CORE_BINS):
         nearby = (snr[k - 1] + snr[k + 1]) * 0.5
         around = snr[k - 6] + snr[k - 4] + snr[k - 2] + snr[k] + snr[k + 2] + snr[k + 4] + snr[k + 6]
         surrounding = _smooth(memory.surrounding_snr[k], around * (1 / 7), SNR_MEMORY)
         excess = maximum(0.5 * (nearby + snr[k]) - CHANCE_LOG_SNR, LEAST_EXCESS)
-        lasting = _smooth(memory.lasting_snr[k], excess, LASTING_MEMORY)
+        lasting = _smooth(memory.lasting_snr[k] * is_old, excess, LASTING_MEMORY)
         memory.surrounding_snr[k], memory.lasting_snr[k] = surrounding, lasting
         cues.posterior_snr[k], cues.nearby_snr[k] = snr[k], nearby
         cues.surrounding_snr[k], cues.lasting_snr[k] = 2 * surrounding, 3 * lasting

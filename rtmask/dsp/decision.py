@@ -3,6 +3,8 @@
 from rtmask.dsp.bands import bands_to_bins
 from rtmask.dsp.frame import BANDS, CORE_BINS
 from rtmask.dsp.gain import GAIN_RULE, soft_gain
+from rtmask.dsp.held import pass_held_note
+from rtmask.dsp.keypad import pass_keypad_tones
 from rtmask.dsp.neighbourhood import smooth_probability
 from rtmask.dsp.state import frame_of, group_of, oldest_slot, sequence_of
 from rtmask.dsp.upper_band import extend_gain
@@ -28,6 +30,9 @@ def decide(state: Record, plan: Record, estimator: Record) -> None:
             )
         if frame_of(state, group, oldest_slot(state)).audible:
             voice_probability = max(voice_probability, _decide_gain(state, plan, estimator, group))
+        else:
+            for k in lanes(plan.bins):
+                group_of(state, group).gain[k] = full(0)
     if estimator.gives_gain:  # Its own needs no lookahead, so the newest is there.
         voice_probability = 0.0
         for group in range(state.groups):
@@ -74,6 +79,8 @@ def _decide_gain(state: Record, plan: Record, estimator: Record, group: int) -> 
         bands_to_bins(plan.bands, band_mask, floats_at(state.gain_work.bin_cues.mask))
         rule = record_at(estimator.gain_rule, GAIN_RULE)
         soft_gain(rule, sequence.cues, state.gain_work, frame, state.hops_per_step, gain)
+        if frame.held:
+            pass_held_note(frame, gain, CORE_BINS)
         decided_bins, voice_probability = CORE_BINS, sequence.cues.voice_probability
 
     if state.binary:
@@ -88,6 +95,7 @@ def _decide_gain(state: Record, plan: Record, estimator: Record, group: int) -> 
                 gain[k] = _divide_odds(gain[k], estimator.threshold_odds)
         if decided_bins < plan.bins:
             extend_gain(sequence.upper_band, frame, voice_probability, decided_bins, plan.bins, gain)
+    pass_keypad_tones(sequence.keypad, plan, frame, gain)
     return voice_probability
 
 

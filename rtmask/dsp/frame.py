@@ -22,8 +22,9 @@ PER_BAND = ("f4", PADDED_BANDS)
 # One 32 ms frame of one channel, or of all if they are linked. No stage keeps its memory here.
 FRAME = layout(
     # What an estimator is given.
-    age_frames="i8",  # 16 ms steps with sound in them so far, counting this one.
-    audible="?",  # Not digital silence.
+    age_frames="i8",  # 16 ms steps with sound since the start or a new noise floor, counting this one.
+    audible="?",  # Neither digital silence nor a mute's floor.
+    held="?",  # A note has been held for longer than a spoken vowel.
     channels="i8",
     spectra="i8",  # The address of the channels' spectra, one after another, while the estimator runs.
     power=PER_BIN,  # |Y|^2, summed over the channels.

@@ -6,9 +6,9 @@ import numba
 from numba import types
 
 from rtmask.dsp.decision import decide
+from rtmask.dsp.floors import follow_noise
 from rtmask.dsp.frame import BANDS
 from rtmask.dsp.neighbourhood import remember, repeat_last
-from rtmask.dsp.noise import track_noise
 from rtmask.dsp.plan import PLAN
 from rtmask.dsp.state import ESTIMATOR, STATE, frame_of, group_of, oldest_slot, sequence_index, sequence_of
 from rtmask.dsp.stft import analyse, read_waveform, synthesise
@@ -26,7 +26,8 @@ def step(state: Record) -> None:
         analyse(state, plan, group, frame)
         # Digital silence says nothing about the noise. Tracking it would make what follows pass for speech.
         if frame.audible:
-            track_noise(sequence_of(state, group, state.hops).tracker, frame, plan.bins)
+            follow_noise(sequence_of(state, group, state.hops).floors, plan, frame)
+        if frame.audible:
             _estimate(state, plan, estimator, group, frame)
         else:
             frame.voice_probability = 0

@@ -19,10 +19,12 @@ PLAN = layout(
     hop_samples="i8",
     hops_per_step="i8",  # Estimators think in 16 ms steps, which a short delay divides into several hops.
     bins="i8",  # That are tracked and decided: those below the Nyquist frequency, from CORE_BINS to BINS.
+    bin_hz="f4",
     taps="i8",
     fft=FFT_PLAN,
     bands=BAND_PLAN,
     analysis_window=("f4", MAX_POINTS),
+    window_sums=("f8", MAX_POINTS + 1),  # Of the analysis window, before each sample.
     synthesis_window=("f4", MAX_POINTS + LANES),  # Over the frame's last two hops, with the FFT's scale.
     interpolator=("f4", (LANES, MAX_TAPS)),
 )
@@ -70,6 +72,7 @@ def make_plan(rate: int, delay_ms: int = FRAME_MS) -> NDArray[Any]:
     plan_bands(plan["bands"], rate / frame, rate / 2)
     analysis, synthesis = window_pair(frame, hop)
     plan["analysis_window"][:frame] = analysis
+    plan["bin_hz"], plan["window_sums"][1 : frame + 1] = rate / frame, analysis.cumsum()
     plan["synthesis_window"][: 2 * hop] = synthesis * 2 / frame
     sincs = _interpolator(rate // 1000)
     plan["taps"] = taps = round_up(sincs.shape[1], LANES)

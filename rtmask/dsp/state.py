@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from rtmask.dsp.cues import CUE_MEMORY
 from rtmask.dsp.fft import scratch_floats, spectrum_floats
+from rtmask.dsp.floors import FLOORS
 from rtmask.dsp.frame import BINS, FRAME, PER_BAND, PER_BIN
 from rtmask.dsp.gain import GAIN_WORK
+from rtmask.dsp.keypad import KEYPAD
 from rtmask.dsp.neighbourhood import NEIGHBOURHOOD
-from rtmask.dsp.noise import TRACKER
+from rtmask.dsp.offset import OFFSET
 from rtmask.dsp.upper_band import UPPER_BAND
 from rtmask.kernels.jit import inline
 from rtmask.kernels.memory import ROWS, Record, allocate, layout, record_at, round_up, row
@@ -34,7 +36,7 @@ ESTIMATOR = layout(
     gain_rule="i8",
 )
 
-CHANNEL = layout(energy="f4")
+CHANNEL = layout(energy="f4", offset=OFFSET)
 
 # The channels that are decided together: each on its own, or all of them if they are linked.
 GROUP = layout(
@@ -45,7 +47,7 @@ GROUP = layout(
 
 # Stages build on the frame 16 ms before. A short delay has several hops in that time, and so several
 # interleaved sequences of frames. This is what the stages remember of one.
-SEQUENCE = layout(tracker=TRACKER, cues=CUE_MEMORY, upper_band=UPPER_BAND)
+SEQUENCE = layout(floors=FLOORS, cues=CUE_MEMORY, keypad=KEYPAD, upper_band=UPPER_BAND)
 
 _TABLES = (
     *("channel_records", "group_records", "sequences", "frames"),

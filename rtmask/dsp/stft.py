@@ -1,7 +1,10 @@
 """From samples to a frame's power, and from its removal back to samples."""
 
+import numpy as np
+
 from rtmask.dsp.fft import bins, forward, imaginary_offset, inverse
 from rtmask.dsp.frame import POWER_FLOOR, WAVEFORM_SAMPLES
+from rtmask.dsp.offset import draw_offset, measure_offset
 from rtmask.dsp.plan import MAX_TAPS
 from rtmask.dsp.state import channel_of, group_of, oldest_slot
 from rtmask.kernels.complex_simd import imaginary, real
@@ -26,12 +29,19 @@ def spectrum_of(state: Record, channel: int, slot: int) -> Floats:
 
 
 @inline
-def transform(state: Record, plan: Record, channel: int) -> Floats:
-    """The spectrum of a channel's newest frame."""
+def transform(state: Record, plan: Record, channel: int, dc_offset: float) -> Floats:
+    """The spectrum of a channel's newest frame, less an offset."""
+    channel_of(state, channel).offset.by_slot[state.newest_slot] = dc_offset
     spectrum, samples = (
         spectrum_of(state, channel, state.newest_slot),
         newest_samples(state, channel, plan.frame_samples),
     )
+    if dc_offset:
+        centred = row(state.signal, 0)
+        draw_offset(dc_offset, samples, plan.frame_samples, centred)
+        for n in lanes(plan.frame_samples):
+            centred[n] = samples[n] - centred[n]
+        samples = centred
     forward(plan.fft, samples, floats_at(plan.analysis_window), spectrum, row(state.scratch, 0))
     return spectrum
 
@@ -45,13 +55,14 @@ def analyse(state: Record, plan: Record, group: int, frame: Record) -> None:
     for k in lanes(plan.bins):
         frame.power[k] = full(POWER_FLOOR)
     for channel in range(first, first + state.group_channels):
-        spectrum, energy = transform(state, plan, channel), full(0)
+        memory = channel_of(state, channel)
+        dc_offset = measure_offset(memory.offset, plan, newest_samples(state, channel, plan.frame_samples))
+        spectrum, energy = transform(state, plan, channel, dc_offset), full(0)
         for k in range(0, min(plan.frame_samples // 2, plan.bins), LANES):
             z = bins(spectrum, offset, k)
             power = real(z) * real(z) + imaginary(z) * imaginary(z)
             frame.power[at(k)] += power
             energy += power
-        memory = channel_of(state, channel)
         memory.energy = CHANNEL_MEMORY * memory.energy + total(energy) + POWER_FLOOR
         frame.audible |= total(energy) > SILENT_ENERGY
 
@@ -89,6 +100,14 @@ def synthesise(state: Record, plan: Record) -> None:
     for channel in range(state.channels):
         spectrum = spectrum_of(state, channel, oldest_slot(state))
         inverse(plan.fft, spectrum, row(state.removal, channel), signal, row(state.scratch, 0))
+        dc_offset = channel_of(state, channel).offset.by_slot[oldest_slot(state)]
+        if dc_offset:  # It is noise too.
+            removed, scale = row(state.scratch, 0), (1 - state.gliding_floor) * (plan.frame_samples // 2)
+            draw_offset(
+                np.float32(dc_offset * scale), row(state.history, channel), plan.frame_samples, removed
+            )
+            for n in lanes(plan.frame_samples):
+                signal[n] += removed[n] * plan.analysis_window[n]
         history, overlap, output = (
             row(state.history, channel),
             row(state.overlap, channel),

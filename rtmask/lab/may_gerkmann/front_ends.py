@@ -22,7 +22,7 @@ from rtmask.dsp.frame import (
     WAVEFORM_SAMPLES,
 )
 from rtmask.dsp.neighbourhood import ARM, plus_mean
-from rtmask.dsp.noise import TRACKER, update_noise
+from rtmask.dsp.noise import NOISE_MEMORY, TRACKER, update_noise
 from rtmask.dsp.plan import PLAN, make_plan
 from rtmask.engine import Engine
 from rtmask.estimators.gmm import CUES, ESTIMATOR
@@ -56,7 +56,7 @@ def _track_sentence(
     plan, frame = record_at(plan_address, PLAN), record_at(frame_address, FRAME)
     for i in range(len(power)):
         copy(skip(power, i * CORE_BINS), floats_at(frame.power), CORE_BINS)
-        update_noise(record_at(tracker_address, TRACKER), frame, CORE_BINS)
+        update_noise(record_at(tracker_address, TRACKER), frame, CORE_BINS, NOISE_MEMORY)
         band_mean(plan.bands, floats_at(frame.presence), floats_at(frame.power), skip(presence, i * BANDS))
 
 
