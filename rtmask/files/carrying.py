@@ -45,11 +45,9 @@ def is_same_family(origin: InputContainer, form: Format) -> bool:
     return family_of(origin) == _FAMILIES.get(form.container, form.container)
 
 
-def describe_like(copy: Any, original: Any, form: Format, *, masked: bool) -> None:
+def describe_like(copy: Any, original: Any, *, masked: bool) -> None:
     copy.disposition = original.disposition
     copy.metadata.update(stream_tags(original, masked=masked))
-    if family_of(original.container) == "mpegts" and is_same_family(original.container, form):
-        copy.id = original.id
 
 
 def _muxer_takes(form: Format, add: Callable[[OutputContainer], object]) -> bool:
@@ -166,7 +164,7 @@ class Cargo:
                 has_header = (stream.codec_context.extradata or b"").startswith(b"\1")
                 copy.codec_context.codec_tag = "hvc1" if has_header else "hev1"
             copy_fields(stream, copy)
-            describe_like(copy, stream, self.form, masked=False)
+            describe_like(copy, stream, masked=False)
             if self._timecode and kind_of(stream) == "video":
                 copy.metadata.setdefault("timecode", self._timecode)
             return copy
@@ -179,7 +177,7 @@ class Cargo:
         stream.codec_context.open(strict=False)
         copy: Any = output.add_stream(str(self.form.subtitles), time_base=stream.time_base)
         copy.codec_context.subtitle_header = stream.codec_context.subtitle_header
-        describe_like(copy, stream, self.form, masked=True)
+        describe_like(copy, stream, masked=True)
         return copy
 
     def _picture(self, stream: Any) -> bytes:

@@ -103,7 +103,7 @@ def pcm_writer(
 
     with _opened(path) as file:
         start = file.write(header.packed(0) if header else b"")
-        yield [Sink(write, info.encoding)]
+        yield [Sink(write, clips=info.encoding not in ("FLOAT", "DOUBLE"))]
         if header:
             data_bytes = file.tell() - start
             file.write(bytes(-data_bytes % GRAMMARS[_KINDS[form.container]].alignment) + chunks.after)

@@ -77,6 +77,12 @@ class Coding(NamedTuple):
         return _ENCODERS.get(self.codec, self.codec)
 
     @property
+    def clips(self) -> bool:
+        return self.encoding not in ("FLOAT", "DOUBLE") or not (
+            self.lossless or self.codec in ("mp3", "vorbis")
+        )
+
+    @property
     def lossless(self) -> bool:
         return self.codec not in _BIT_RATES
 

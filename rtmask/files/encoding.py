@@ -130,7 +130,7 @@ def _encoding_writer(
                 at = places.index(index)
                 encoders.append(_Encoder(output, form, tracks[at], codings[at], zero_seconds, catch_up))
                 if originals:
-                    describe_like(encoders[-1].stream, originals[at], form, masked=True)
+                    describe_like(encoders[-1].stream, originals[at], masked=True)
             elif cargo:
                 cargo.add(output, index)
         if form.container == "flac" and tracks[0].channels > 2 and not mask_of(tracks[0].speakers):
@@ -138,7 +138,7 @@ def _encoding_writer(
         output.start_encoding()
         if cargo:
             cargo.start(zero_seconds)
-        yield [Sink(encoder.write, encoder.coding.encoding) for encoder in encoders]
+        yield [Sink(encoder.write, encoder.coding.clips) for encoder in encoders]
         for encoder in encoders:
             encoder.finish()
         catch_up(math.inf)
@@ -234,7 +234,7 @@ def _vorbis_writer(
         if is_tagged:
             bare.touch(0o600, exist_ok=False)
         with vorbis_writer(bare, tracks[0]) as write:
-            yield [Sink(write, "FLOAT")]
+            yield [Sink(write, clips=False)]
         if is_tagged:
             with _closing(_open_output(path, form, cargo, tracks[0].start_seconds)) as output:
                 _copy_vorbis(bare, output)

@@ -20,7 +20,13 @@ class Unfit(Exception):
 
 
 _MP4 = Format("mp4", ("aac", "alac", "flac"), 8, tracks=True, video=True, subtitles="mov_text")
-_MKV = Format("matroska", ("opus", "aac", "flac", "pcm"), tracks=True, video=True, subtitles="ass")
+_MKV = Format(
+    "matroska",
+    ("opus", "aac", "flac", "pcm", "ac3", "eac3", "mp2", "mp3"),
+    tracks=True,
+    video=True,
+    subtitles="ass",
+)
 _OGG = Format("ogg", ("vorbis", "opus", "flac"), 8)
 _TS = Format("mpegts", ("aac", "ac3"), 8, tracks=True, video=True)
 

@@ -79,10 +79,10 @@ class Source(AudioInfo):
 
 
 class Sink(NamedTuple):
-    """Where a track's blocks go, and how their samples will be stored."""
+    """Where a track's blocks go, and whether it cuts off what passes full scale."""
 
     write: Write
-    encoding: str
+    clips: bool
 
 
 class NoSound(ValueError):

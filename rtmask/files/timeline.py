@@ -36,7 +36,7 @@ def blocks_of(
     else:
         timed, block_frames = ((frame, 0.0) for frame in frames), info.block_frames
     interleaver = None
-    for frame in _without_drift(_gathered(timed, info, block_frames), info):
+    for frame in _without_drift(_gathered(timed, info, block_frames), info, block_frames):
         if (frame.sample_rate, frame.layout.nb_channels) != (info.rate, info.channels):
             raise _changes(info)
         packed = frame.format.packed.name
@@ -61,7 +61,7 @@ def _offsets(frames: Iterator[av.AudioFrame], info: AudioInfo, tick_seconds: flo
 
 
 def _without_steps(timed: Iterator[Timed], info: AudioInfo) -> Iterator[Timed]:
-    """The offsets that remain are the drift."""
+    """The offsets that remain are drift and jitter."""
     ahead: collections.deque[Timed] = collections.deque()
     ahead_samples, wanted_samples = 0, _LASTING_SECONDS * info.rate
     stepped = drift = paused = 0.0
@@ -94,7 +94,7 @@ def _without_steps(timed: Iterator[Timed], info: AudioInfo) -> Iterator[Timed]:
             continue
         if overlap_samples:
             frame, overlap_samples = _after(frame, overlap_samples), 0
-        yield frame, drift
+        yield frame, offset - stepped
 
 
 def _silence(like: av.AudioFrame, samples: int) -> Iterator[av.AudioFrame]:
@@ -115,25 +115,31 @@ def _after(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
 
 
 def _gathered(timed: Iterator[Timed], info: AudioInfo, block_frames: int) -> Iterator[Timed]:
-    """The decoder's frames are small, and each later step has a fixed cost."""
-    queue, drift = av.AudioFifo(), 0.0
-    for frame, drift in timed:
+    """The decoder's frames are small, and each later step has a fixed cost. The offsets become the drift."""
+    queue, offsets = av.AudioFifo(), []
+
+    def emptied() -> Iterator[Timed]:
+        if block := queue.read():
+            yield block, max(min(offsets), 0) + min(max(offsets), 0)  # As much as all its frames agree on.
+        offsets.clear()
+
+    for frame, offset in timed:
         frame.pts = None  # Or the queue insists on unbroken times.
         try:
             queue.write(frame)
         except ValueError:
             raise _changes(info) from None
-        if queue.samples >= block_frames and (block := queue.read()):
-            yield block, drift
-    if block := queue.read():
-        yield block, drift
+        offsets.append(offset)
+        if queue.samples >= block_frames:
+            yield from emptied()
+    yield from emptied()
 
 
-def _without_drift(timed: Iterator[Timed], info: AudioInfo) -> Iterator[av.AudioFrame]:
+def _without_drift(timed: Iterator[Timed], info: AudioInfo, block_frames: int) -> Iterator[av.AudioFrame]:
     """From where the drift first matters, FFmpeg's resampler follows it."""
     graph, samples = None, 0
     for frame, drift in timed:
-        if graph is None and abs(drift) <= _TOLERANCE_SECONDS:
+        if graph is None and (abs(drift) <= _TOLERANCE_SECONDS or frame.samples < block_frames):
             yield frame
             continue
         frame.time_base = Fraction(1, info.rate)

@@ -12,7 +12,7 @@ import numpy as np
 from rtmask.atomic import is_partial, replacing
 from rtmask.files.chunk_writing import append_chunks, carried_chunks, pcm_writer
 from rtmask.files.formats import FORMATS, Format, Unfit
-from rtmask.files.source import ENCODINGS, SPEAKERS, AudioInfo, Block, Sink, Write, log
+from rtmask.files.source import SPEAKERS, AudioInfo, Block, Sink, Write, log
 
 _FREELY_ORDERED = ("mov", "caf", "aiff", "RAW")  # The others hold speakers only in WAV's order.
 # Programs disagree on which of its surround pairs comes first, so they are left where they are.
@@ -82,7 +82,7 @@ class _Inlet:
                 self.order = list(map(info.speakers.index, ordered))
 
     def into(self, sink: Sink) -> Write:
-        may_clip = self.info.origin and ENCODINGS[sink.encoding].carrier.startswith("int")
+        may_clip = self.info.origin and sink.clips
 
         def write(block: Block) -> None:
             if may_clip and block.dtype.kind == "f" and (peak := np.abs(block).max(initial=0)) > 1:

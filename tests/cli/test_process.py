@@ -1,3 +1,4 @@
+import errno
 import os
 import shlex
 import signal
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+import types
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from rtmask import enhance
 from rtmask.cli import main
 from rtmask.estimators import NAMES
 from rtmask.files import ledger
+from rtmask.files.pcm import is_file
 from tests.files.files import ffmpeg, needs_tools, tones, write_wav
 
 COMMAND = [sys.executable, "-m", "rtmask", "process"]
@@ -80,6 +83,8 @@ def test_raw_files(run):
         ("in.wav out.wav --format flac", "suffix sets its format"),
         ("in.wav - --format mp3", "a pipe carries"),
         (". -", "cannot go to a pipe"),
+        ("in.wav out.wav --track 0", "--track must be"),
+        ("in.wav out.wav --track 2", "no sound track 2"),
         (". in.wav", "must be a folder"),
         (". out --model missing.npz", "missing.npz"),
     ],
@@ -234,3 +239,65 @@ def test_a_killed_folder_run_stops_at_once(run):
         wait_for_a_part(child, "out", -1)
         child.terminate()
     assert child.returncode == 128 + signal.SIGTERM and files_in("out") == []
+
+
+@posix
+@needs_tools
+def test_a_folder_accounts_for_every_file(run, monkeypatch):
+    for name in ("in/a.wav", "in/.b.wav", "in/locked/c.wav"):
+        write_wav(Path(name))
+    Path("in/notes.txt").touch()
+    Path("in/itself").symlink_to("itself")
+    Path("in/up").symlink_to(".")
+    films = {"d.avi": "d.avi", "e.mts": "e.mts", "f.flv": "f.flv", "g.wmv": "g.mkv", "h.mpg": "h.mkv"}
+    inputs = ["-f", "lavfi", "-i", "testsrc=s=32x32:d=0.4", "-i", "in.wav"]
+    ffmpeg(*inputs, *(word for name in films for word in ("-ar", 44100, f"in/{name}")), "-an", "in/mute.avi")
+    listing = os.scandir
+
+    def scandir(path):  # No mode keeps root out.
+        if Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return listing(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    succeeded, messages = run("in", "out")
+    assert not succeeded and "6 masked, 2 failed, 4 skipped" in messages
+    for line in ("hidden: in/.b.wav", "suffix: in/notes.txt", "no sound: in/mute.avi", "above: in/up"):
+        assert line in messages
+    assert "cannot read in/locked: Permission denied" in messages and "cannot read in/itself" in messages
+    for original, output in films.items():
+        assert (
+            len(
+                {
+                    ffmpeg("-i", path, "-an", "-vsync", 0, "-f", "md5", "-")
+                    for path in (f"in/{original}", f"out/{output}")
+                }
+            )
+            == 1
+        )
+
+
+def test_outputs_made_another_way_are_not_passed_off_as_done(run):
+    write_wav(Path("in/sub/a.wav"))
+    assert run("in", "out")[0] and "1 skipped as already done" in run("in", "out", "--estimator", "spp")[1]
+    for other in ("--estimator net", "--max-attenuation 6"):
+        succeeded, messages = run("in", "out", *other.split())
+        assert not succeeded and "made with other options" in messages
+    assert run("in/sub", "out/sub", "--max-attenuation", "6", "--force")[0] and not run("in", "out")[0]
+    assert run("in.wav", "out/sub/a.wav", "--force", "--format", "wav")[0]
+    succeeded, messages = run("in", "out", "--max-attenuation", "6")
+    assert succeeded and "unknown make" in messages and "already done" not in messages
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it imitates Windows")
+def test_windows_pipes_and_nul(run, monkeypatch):
+    def closed(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "isatty", lambda _: True)  # As NUL says.
+    assert run("in.wav", os.devnull)[0]
+    monkeypatch.setattr("rtmask.files.processing.stream_writer", closed)
+    assert run("in.wav", "-") == (True, "None")
+    read_end, write_end = os.pipe()
+    with os.fdopen(read_end, "rb") as pipe, os.fdopen(write_end, "wb"):
+        assert not is_file(types.SimpleNamespace(seekable=lambda: True, fileno=pipe.fileno))
