@@ -134,7 +134,7 @@ def _mask_one(
             raise ValueError("a pipe carries WAV or raw PCM: use --format wav or raw, or name a file")
     elif source and (target.is_dir() or name.endswith(("/", os.sep))):
         target.mkdir(parents=True, exist_ok=True)
-        target = output_name(target / source.name, suffix)
+        target = target / output_name(source, suffix)
     elif suffix and suffix != target.suffix.lower():
         raise ValueError(f"a file's suffix sets its format: end {name} in {suffix}, or leave out --format")
     # The reader of a pipe may stop when it has enough.

@@ -17,6 +17,7 @@ from rtmask.files.demuxing import (
     is_telemetry,
     kind_of,
     open_container,
+    opened_if_known,
     other_streams,
     packets_of,
     shift,
@@ -64,6 +65,23 @@ def _muxer_takes(form: Format, add: Callable[[OutputContainer], object]) -> bool
     return True
 
 
+def suffix_holding(video: Any) -> str | None:
+    """That of a format that these pictures can be copied to."""
+
+    def add(output: OutputContainer) -> None:
+        output.add_stream_from_template(video, opaque=True)
+
+    suffixes = (".mov", ".mkv") if family_of(video.container) == "mov" else (".mkv", ".mov")
+    return next((suffix for suffix in suffixes if _muxer_takes(FORMATS[suffix], add)), None)
+
+
+def suffix_for(path: Path) -> str:
+    """That of a format that holds what is in a file of a video format that cannot be written."""
+    with opened_if_known(path) as origin:
+        videos = [stream for stream in origin.streams if kind_of(stream) == "video"] if origin else []
+        return suffix_holding(videos[0]) or ".mkv" if videos else ".wav"
+
+
 class Cargo:
     """The streams of `origin` that go with its masked `tracks` into a file of the format `form`."""
 
@@ -104,10 +122,8 @@ class Cargo:
         way = next((way for way in self._ways_to_try(stream) if _muxer_takes(form, way)), None)
         if kind == "video" and self._wants(stream):
             if way is None:
-                may_fit = stream.codec_context and form.container != "matroska"
-                raise Unfit(
-                    f"its format cannot hold {codec} video. Use {'.mkv' if may_fit else '.wav for its sound'}"
-                )
+                other = suffix_holding(stream) or ".wav for its sound"
+                raise Unfit(f"its format cannot hold {codec} video. Use {other}")
             _check_edits(stream, is_same_family(self.origin, form))
             if form.container in ("mpegts", "m2ts", "flv") and self._is_turned(stream):
                 raise Unfit("its format would show the pictures on their side. Use .mov")

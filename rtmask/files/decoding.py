@@ -58,10 +58,10 @@ class _Decoding:
     def __init__(self, path: Path, stream: Any, ending: Ending) -> None:
         self.path, self.stream, self.family = path, stream, family_of(stream.container)
         self.tick_seconds = float(stream.time_base or 0)
-        self.stated_frames = stream.duration if self.family == "flac" else None
+        self.counted_frames = stream.duration if self.family == "flac" else None
         # Only these are known to end where they should, once their last packet is whole.
         self.is_open = ending is Ending.OPEN or self.family in BROADCAST
-        self.is_open |= self.family == "flac" and not self.stated_frames
+        self.is_open |= self.family == "flac" and not self.counted_frames
         self.interrupted = ending is Ending.OPEN and self.family in ("ogg", "mp3")
         self.samples, self.rate = 0, stream.codec_context.sample_rate or 1
         if codec_of(stream) == "flac":
@@ -88,6 +88,8 @@ class _Decoding:
         start_seconds = (like.pts or 0) * self.tick_seconds if has_start else 0.0
         late_seconds = start_seconds - first_seconds(container.streams, ["video"], start_seconds)
 
+        stated_seconds = (self.stream.duration or 0) * self.tick_seconds
+
         def blocks() -> Iterator[Block]:
             try:
                 yield from blocks_of(frames, source, self.tick_seconds if is_timed else None)
@@ -98,8 +100,9 @@ class _Decoding:
             self.rate,
             like.layout.nb_channels,
             _CODEC_ENCODINGS.get(codec, encoding),
-            frames=self.stated_frames,
+            frames=self.counted_frames,
             seconds=container.duration / av.time_base if container.duration else None,
+            stated_frames=round(stated_seconds * self.rate) if self.family == "mov" and not lossless else 0,
             speakers=self._speakers(like.layout),
             codec=codec,
             lossless=lossless,
@@ -184,7 +187,7 @@ class _Decoding:
         elif self.family in _STATE_THEIR_SECONDS:
             short = seconds < stated_seconds - _SLACK_SECONDS
         else:
-            short = self.samples < (self.stated_frames or 0)
+            short = self.samples < (self.counted_frames or 0)
         if short:
             raise cut_short(
                 self.path, f"it holds {seconds:.2f} s of the {stated_seconds:.2f} s that it states"

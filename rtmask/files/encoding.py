@@ -1,162 +1,29 @@
-"""Writing a file with PyAV: the masked tracks are encoded, and all else in the input is carried over."""
+"""Encoding one masked track with PyAV."""
 
-import contextlib
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, cast
 
 import av
 import numpy as np
-import soundfile
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 
-from rtmask.atomic import partial_beside
-from rtmask.files.carrying import Cargo, describe_like, is_same_family, open_muxer
-from rtmask.files.codecs import Coding, choose_coding
-from rtmask.files.demuxing import (
-    first_seconds,
-    kind_of,
-    open_container,
-    opened_if_known,
-    packets_of,
-)
+from rtmask.files.codecs import Coding
 from rtmask.files.formats import Format, Unfit
-from rtmask.files.losses import counterparts, lost_of_file, lost_of_sound, lost_of_stream
-from rtmask.files.sndfile import native_name, vorbis_writer
-from rtmask.files.source import ENCODINGS, AudioInfo, Block, Sink, for_encoding
-from rtmask.files.tags import chapter_comments, chapters_of, file_tags, needs_named_keys
+from rtmask.files.source import ENCODINGS, AudioInfo, Block, for_encoding
 from rtmask.files.timeline import SAMPLE_FORMATS
-from rtmask.files.wav import mask_of
 
 MAX_AIFF_BYTES = 2**31 - 2**20
 _FORMAT_OF = {carrier: name for name, carrier in SAMPLE_FORMATS.items()}
-_COMMENTED = ("flac", "ogg", "opus")  # Their chapters are tags.
 _MAY_BE_EMPTY = ("flac", "aiff", "caf")
 _ENCODER_DELAYS = {"mp3": 1105, "aac": 1024, "ac3": 256, "eac3": 256, "mp2": 481}  # In samples.
 _PCM_PACKET_SECONDS = 0.04  # Beside pictures.
 _BLURAY_PACKET_SAMPLES = 240
-_INTERLEAVING_MICROSECONDS = 2_000_000  # The muxer holds this much video while it waits for a sparse stream.
+_LONGEST_PADDING_SAMPLES = 2048
 
 
-@contextlib.contextmanager
-def container_writer(
-    path: Path, form: Format, tracks: Sequence[AudioInfo], lost: list[str]
-) -> Iterator[list[Sink]]:
-    """What the file turns out not to hold is added to `lost`."""
-    source = tracks[0].origin
-    try:
-        with opened_if_known(source) as origin:
-            cargo = (
-                Cargo(origin, source, form, [info.track for info in tracks]) if origin and source else None
-            )
-            same_format = bool(cargo and cargo.same_format)
-            alone = len(tracks) == 1 and not (cargo and cargo.indices)
-            codings = [choose_coding(form, info, same_format=same_format, alone=alone) for info in tracks]
-            writer = _vorbis_writer if codings[0].codec == "vorbis" else _encoding_writer
-            with writer(path, form, tracks, codings, cargo) as sinks:
-                yield sinks
-            if origin and cargo:
-                with opened_if_known(path) as written:
-                    lost += _losses(cargo, written, tracks, codings)
-    except av.FFmpegError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-
-
-def _masked_streams(origin: InputContainer, tracks: Sequence[AudioInfo]) -> list[Any]:
-    return [
-        origin.streams.audio[info.track - 1] for info in tracks if info.track <= len(origin.streams.audio)
-    ]
-
-
-def _zero_seconds(form: Format, tracks: Sequence[AudioInfo], cargo: Cargo | None) -> float:
-    """The time in the input at which the output's clock starts."""
-    if cargo is None or not (form.tracks or form.video or cargo.has_video):
-        return tracks[0].start_seconds
-    if is_same_family(cargo.origin, form):
-        return 0.0
-    streams = [cargo.origin.streams[index] for index in cargo.indices]
-    return first_seconds(streams, ("video", "audio"), min(info.start_seconds for info in tracks))
-
-
-def _open_output(path: Path, form: Format, cargo: Cargo | None, zero_seconds: float) -> OutputContainer:
-    """With the tags and chapters of the input."""
-    tags = file_tags(cargo.origin) | cargo.comments if cargo else {}
-    chapters = chapters_of(cargo.origin, zero_seconds) if cargo else []
-    options = {"max_interleave_delta": str(_INTERLEAVING_MICROSECONDS)}
-    is_own = bool(cargo and is_same_family(cargo.origin, form))
-    if form.container in (
-        "aiff",
-        "caf",
-    ):  # Without FFmpeg's name, there is no chunk for tags until one is needed.
-        options |= {"fflags": "bitexact"} | ({"write_id3v2": "1"} if tags or chapters else {})
-    elif form.container == "mp4" and not form.video:
-        options["brand"] = "M4A "
-    elif form.container in ("mp4", "mov") and cargo and is_own and needs_named_keys(tags):
-        if not any(kind_of(stream) == "cover" for stream in cargo.origin.streams):  # They exclude a cover.
-            options["movflags"] = "use_metadata_tags"
-    elif form.container in ("mpegts", "m2ts"):
-        options |= {
-            "max_delay": "700000",
-            "mpegts_copyts": str(int(is_own)),
-        }  # The first is ffmpeg's default.
-    output = open_muxer(f"file:{path}", form, **options)
-    if form.container in _COMMENTED:
-        tags |= chapter_comments(chapters)
-    else:
-        output.set_chapters(chapters)
-    output.metadata.update(tags)
-    return output
-
-
-@contextlib.contextmanager
-def _encoding_writer(
-    path: Path, form: Format, tracks: Sequence[AudioInfo], codings: Sequence[Coding], cargo: Cargo | None
-) -> Iterator[list[Sink]]:
-    zero_seconds = _zero_seconds(form, tracks, cargo)
-
-    def catch_up(seconds: float) -> None:
-        if cargo:
-            cargo.copy_until(output, seconds)
-
-    with _closing(_open_output(path, form, cargo, zero_seconds)) as output:
-        originals = _masked_streams(cargo.origin, tracks) if cargo else []
-        places = [stream.index for stream in originals] or [-1]
-        encoders = []
-        for index in sorted({*places, *(cargo.indices if cargo else ())}):
-            if index in places:
-                at = places.index(index)
-                encoders.append(_Encoder(output, form, tracks[at], codings[at], zero_seconds, catch_up))
-                if originals:
-                    describe_like(encoders[-1].stream, originals[at], masked=True)
-            elif cargo:
-                cargo.add(output, index)
-        if form.container == "flac" and tracks[0].channels > 2 and not mask_of(tracks[0].speakers):
-            output.metadata["WAVEFORMATEXTENSIBLE_CHANNEL_MASK"] = "0x0"  # No speakers, by RFC 9639.
-        output.start_encoding()
-        if cargo:
-            cargo.start(zero_seconds)
-        yield [Sink(encoder.write, encoder.coding.clips) for encoder in encoders]
-        for encoder in encoders:
-            encoder.finish()
-        catch_up(math.inf)
-
-
-@contextlib.contextmanager
-def _closing(output: OutputContainer) -> Iterator[OutputContainer]:
-    """A failure to finish an abandoned file must not hide why it was abandoned."""
-    try:
-        yield output
-    except BaseException:
-        with contextlib.suppress(av.FFmpegError):
-            output.close()
-        raise
-    output.close()
-
-
-class _Encoder:
+class Encoder:
     """One masked track. Before it writes, `catch_up` is given its time so that the rest can be copied."""
 
     def __init__(
@@ -186,11 +53,13 @@ class _Encoder:
                 _BLURAY_PACKET_SAMPLES if is_bluray else round(_PCM_PACKET_SECONDS * info.rate)
             )
         self.lead_samples = 0
-        if (
-            form.container == "avi"
-        ):  # It has no times: sound is placed by counting it, with its encoder's delay.
+        if form.container == "avi":  # It has no times, and counts the encoder's delay as sound.
             delay = _ENCODER_DELAYS.get(coding.codec, 0)
             self.lead_samples, self.position, self.start = self.start - delay, delay, delay
+        # The input's codec padded its last frame. MP4 can mark that as no part of the sound.
+        is_padded = info.stated_frames and form.container in ("mp4", "mov") and not coding.lossless
+        self.stated_end = self.start + info.stated_frames if is_padded else math.inf
+        self.held: Block = np.empty((0, info.channels), ENCODINGS[coding.encoding].carrier)
         self._check_size(info.frames or 0)
 
     def _check_size(self, frames: int) -> None:
@@ -204,7 +73,12 @@ class _Encoder:
             self._encode(silence)
         early = min(-self.lead_samples, len(block))
         self.lead_samples += early
-        self._encode(block[early:])
+        block = for_encoding(block[early:], self.coding.encoding)
+        block = np.concatenate([self.held, block]) if len(self.held) else block
+        beyond = self.position + len(block) - self.stated_end
+        kept = len(block) - (int(beyond) if 0 < beyond < min(_LONGEST_PADDING_SAMPLES, len(block) + 1) else 0)
+        self.held = block[kept:]
+        self._encode(block[:kept])
 
     def _encode(self, block: Block) -> None:
         values, rate = for_encoding(block, self.coding.encoding), self.info.rate
@@ -221,54 +95,3 @@ class _Encoder:
         if self.position == self.start and self.form.container not in _MAY_BE_EMPTY:
             raise Unfit("its format cannot hold a recording with no samples. Use .flac or .wav")
         self.output.mux(self.stream.encode(None))
-
-
-@contextlib.contextmanager
-def _vorbis_writer(
-    path: Path, form: Format, tracks: Sequence[AudioInfo], codings: Sequence[Coding], cargo: Cargo | None
-) -> Iterator[list[Sink]]:
-    """libsndfile encodes it but knows few tags, so FFmpeg then copies it into a file with all of them."""
-    is_tagged = cargo and (file_tags(cargo.origin) or cargo.comments or cargo.origin.chapters())
-    bare = partial_beside(path) if is_tagged else path
-    try:
-        if is_tagged:
-            bare.touch(0o600, exist_ok=False)
-        with vorbis_writer(bare, tracks[0]) as write:
-            yield [Sink(write, clips=False)]
-        if is_tagged:
-            with _closing(_open_output(path, form, cargo, tracks[0].start_seconds)) as output:
-                _copy_vorbis(bare, output)
-    finally:
-        if is_tagged:
-            bare.unlink(missing_ok=True)
-
-
-def _copy_vorbis(path: Path, output: OutputContainer) -> None:
-    """The times are counted anew, since FFmpeg misplaces those on the first and last pages."""
-    frames = soundfile.info(native_name(path)).frames
-    with open_container(path) as encoded:
-        copy = output.add_stream_from_template(encoded.streams[0], opaque=True)
-        output.start_encoding()
-        position = None
-        for packet, following in itertools.pairwise(itertools.chain(packets_of(encoded, [0]), [None])):
-            assert packet is not None
-            position = -(packet.duration or 0) if position is None else position  # The first gives no sound.
-            packet.pts = packet.dts = position
-            packet.duration = (packet.duration or 0) if following else frames - position
-            position += packet.duration
-            packet.stream = copy
-            output.mux_one(packet)
-
-
-def _losses(
-    cargo: Cargo, written: InputContainer | None, tracks: Sequence[AudioInfo], codings: Sequence[Coding]
-) -> list[str]:
-    origin, masked = cargo.origin, [stream.index for stream in _masked_streams(cargo.origin, tracks)]
-    lost = lost_of_file(origin, written, cargo.dropped)
-    if written:  # FFmpeg does not open the very shortest files.
-        pairs = counterparts(origin, [*cargo.indices, *masked], written)
-        for index, new in pairs.items():
-            lost += lost_of_stream(origin.streams[index], new)
-        for index, info, coding in zip(masked, tracks, codings, strict=False):
-            lost += lost_of_sound(info, coding, pairs.get(index), cargo.form, cargo.same_format)
-    return lost

@@ -49,7 +49,7 @@ def process_folder(
     options, recipe = replace(options, model=model), ledger.recipe_of(options, model, tracks)
     found = _inputs(source, target)
     outputs = {
-        path: output_name(target.joinpath(*path.parts[len(source.parts) :]), suffix)
+        path: target.joinpath(*path.parts[len(source.parts) : -1], output_name(path, suffix))
         for path in found.recordings
     }
     ledgers = {folder: ledger.Ledger(folder) for folder in {output.parent for output in outputs.values()}}

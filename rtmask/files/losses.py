@@ -42,7 +42,7 @@ def lost_of_file(origin: InputContainer, written: InputContainer | None, dropped
     found: dict[str, str] = {}
     if written:
         for stream in written.streams:
-            is_ogg = family_of(written) == "ogg"
+            is_ogg = family_of(written) == "ogg" and stream.type == "audio"
             found |= {
                 key: text for key, text in stream.metadata.items() if is_ogg or key.lower() == "timecode"
             }

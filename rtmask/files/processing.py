@@ -110,11 +110,15 @@ def _from_the_first_picture(sound: Source) -> Source:
     )
 
 
-def output_name(path: Path, suffix: str | None) -> Path:
-    """`path` with the suffix that is asked for, else its own, else that of a format that holds as much."""
-    if not suffix and path.suffix.lower() in FORMATS:
-        return path
-    return path.with_suffix(suffix or (".mkv" if path.suffix.lower() in VIDEO_SUFFIXES else ".wav"))
+def output_name(source: Path, suffix: str | None) -> str:
+    """That of `source` with the suffix that is asked for, else its own, else one that holds as much."""
+    if not suffix and source.suffix.lower() in FORMATS:
+        return source.name
+    if not suffix and source.suffix.lower() in VIDEO_SUFFIXES and identity(source):
+        from rtmask.files.carrying import suffix_for  # PyAV takes long to import.
+
+        suffix = suffix_for(source)
+    return source.stem + (suffix or ".wav")
 
 
 def identity(file: Path | int) -> tuple[int, int] | None:

@@ -52,6 +52,7 @@ class AudioInfo:
     encoding: str = "PCM_16"
     frames: int | None = None  # Exact, or None.
     seconds: float | None = None  # A guess at the length, where `frames` is not known.
+    stated_frames: int = 0  # Without its codec's padding, where MP4 says so.
     speakers: tuple[str, ...] = ()  # One for each channel, or none where the file does not say.
     codec: str | None = None  # FFmpeg's name, where PyAV reads it.
     lossless: bool = True

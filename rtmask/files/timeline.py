@@ -116,7 +116,7 @@ def _after(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
 
 def _gathered(timed: Iterator[Timed], info: AudioInfo, block_frames: int) -> Iterator[Timed]:
     """The decoder's frames are small, and each later step has a fixed cost. The offsets become the drift."""
-    queue, offsets = av.AudioFifo(), []
+    queue, offsets = av.AudioFifo(), list[float]()
 
     def emptied() -> Iterator[Timed]:
         if block := queue.read():

@@ -121,7 +121,7 @@ def _writer(path: Path, form: Format, tracks: Sequence[AudioInfo], lost: list[st
         with pcm_writer(path, form, tracks[0], chunks, lost) as sinks:
             yield sinks
         return
-    from rtmask.files.encoding import container_writer  # PyAV takes long to import.
+    from rtmask.files.muxing import container_writer  # PyAV takes long to import.
 
     if chunks.is_all and chunks.after:  # FFmpeg need only write the samples.
         tracks = [replace(tracks[0], origin=None, speakers=())]

@@ -16,7 +16,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["rtmask.files"]):
-    from rtmask.files import decoding, encoding, losses  # noqa: F401 (or they would be imported unwatched)
+    from rtmask.files import decoding, losses, muxing  # noqa: F401 (or they would be imported unwatched)
     from rtmask.files.pcm import wav_source
     from rtmask.files.reading import open_audio
     from rtmask.files.writing import create_audio

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from rtmask import enhance
-from rtmask.files.processing import process
+from rtmask.files.processing import output_name, process
 from rtmask.options import Options
 from tests.files.files import decoded_by_ffmpeg, ffmpeg, needs_tools, probe, read, snr_db, tones, write_wav
 from tests.files.generated import CHAPTERS, Account, noise
@@ -160,3 +160,27 @@ def test_a_file_is_only_itself(tmp_path, name, disguise, text):
     with pytest.raises(ValueError, match="is not audio" if disguise else "is a playlist"):
         process(tmp_path / name, other, UNCHANGED, force=True)
     assert other.read_bytes() == before
+
+
+@pytest.mark.parametrize("frames", [16000, 16384, 8200])
+def test_aac_in_mp4_does_not_grow_by_its_padding(tmp_path, frames):
+    ffmpeg("-i", write_wav(tmp_path / "a.wav", tones(2)[:frames]), original := tmp_path / "in.m4a")
+    process(original, output := tmp_path / "out.m4a", UNCHANGED)
+    assert probe(output)["streams"][0]["duration"] == probe(original)["streams"][0]["duration"]
+
+
+@pytest.mark.parametrize(
+    ("name", "how", "expected"),
+    [
+        ("a.3gp", "-vn -c:a aac", "a.wav"),
+        ("a.3gp", "-c:a aac", "a.mov"),
+        ("a.mxf", "-ar 48000", "a.mkv"),
+        ("a.ogg", "", "a.ogg"),
+    ],
+)
+def test_video_stays_video(tmp_path, name, how, expected):
+    pictures = ["-f", "lavfi", "-i", "testsrc=s=128x96:d=0.4"]
+    ffmpeg(*pictures, "-i", write_wav(tmp_path / "sound.wav"), *how.split(), original := tmp_path / name)
+    assert output_name(original, None) == expected
+    process(original, output := tmp_path / f"out-{expected}", UNCHANGED)
+    assert "-vn" in how or Account(output).pictures() == Account(original).pictures()
