@@ -10,6 +10,7 @@ from typing import Any
 
 import av
 
+_HIGHEST_FRAME_RATE = 1000  # Some demuxers give their clock's rate for want of one.
 _KNOWN_VERSIONS = (18, 62)  # Of PyAV and libavformat. The layouts below are fixed within them.
 
 
@@ -51,7 +52,9 @@ def _fields(stream: Any) -> _AVStream | None:
 def copy_fields(original: Any, copy: Any) -> None:
     ratio = original.sample_aspect_ratio if original.type == "video" else None
     if original.type == "video":  # The container's word, where the codec's differs.
-        copy.codec_context.framerate = original.average_rate or original.guessed_rate or Fraction(0)
+        rates = (original.average_rate, original.guessed_rate)
+        believed = (rate for rate in rates if rate and rate <= _HIGHEST_FRAME_RATE)
+        copy.codec_context.framerate = next(believed, Fraction(0))
         copy.codec_context.sample_aspect_ratio = ratio or Fraction(0)
     if original.type in ("video", "data") and (old := _fields(original)) and (new := _fields(copy)):
         new.avg_frame_rate = old.avg_frame_rate

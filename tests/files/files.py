@@ -79,4 +79,4 @@ def read(path):
 
 
 def snr_db(reference, other):
-    return 10 * np.log10(np.sum(reference**2) / np.sum((reference - other) ** 2))
+    return 10 * np.log10(np.sum(reference**2) / (np.sum((reference - other) ** 2) + 1e-30))

@@ -176,6 +176,7 @@ def test_aac_in_mp4_does_not_grow_by_its_padding(tmp_path, frames):
         ("a.3gp", "-c:a aac", "a.mov"),
         ("a.mxf", "-ar 48000", "a.mkv"),
         ("a.ogg", "", "a.ogg"),
+        ("a.dv", "-s 720x576 -pix_fmt yuv420p -ar 48000 -ac 2", "a.mov"),
     ],
 )
 def test_video_stays_video(tmp_path, name, how, expected):
