@@ -43,22 +43,22 @@ def _(value: Any, sink: Any) -> Any:
 @inline
 def exchange(state: Record, source: Any, sink: Any, count: int, channels: int) -> None:
     """Interleaved samples go into the history, and as many come out of the finished hop."""
-    for channel in range(channels):
-        incoming = skip(
-            row(state.history, channel), state.history_samples - state.hop_samples + state.filled_samples
-        )
+    start, filled = state.history_samples - state.hop_samples + state.filled_samples, state.filled_samples
+    if channels == 2:  # Taken together, the pair vectorises.
+        left, right = skip(row(state.history, 0), start), skip(row(state.history, 1), start)
         for n in range(count):
-            incoming[n] = _to_float(source[n * channels + channel])
-    if channels == 2:  # Written together, the pair vectorises.
-        left, right = (
-            skip(row(state.output, 0), state.filled_samples),
-            skip(row(state.output, 1), state.filled_samples),
-        )
+            left[n], right[n] = _to_float(source[2 * n]), _to_float(source[2 * n + 1])
+        left, right = skip(row(state.output, 0), filled), skip(row(state.output, 1), filled)
         for n in range(count):
             sink[2 * n], sink[2 * n + 1] = _from_float(left[n], sink), _from_float(right[n], sink)
         return
     for channel in range(channels):
-        outgoing = skip(row(state.output, channel), state.filled_samples)
+        incoming, outgoing = (
+            skip(row(state.history, channel), start),
+            skip(row(state.output, channel), filled),
+        )
+        for n in range(count):
+            incoming[n] = _to_float(source[n * channels + channel])
         for n in range(count):
             sink[n * channels + channel] = _from_float(outgoing[n], sink)
 

@@ -94,17 +94,32 @@ def complex_vectors(_: Any, place: Any) -> Any:
     return types.CPointer(complex_vector)(place), generate
 
 
+def _interleave(builder: Any, x: Any, y: Any, run: int, span: int) -> list[Any]:
+    """Runs from x and y in turn, within each span of lanes: of the spans' lower halves, then their upper."""
+    lower = [
+        i // span * span + i % span // (2 * run) * run + i % run + i // run % 2 * LANES for i in range(LANES)
+    ]
+    return [shuffle(builder, x, y, [i + half for i in lower]) for half in (0, span // 2)]
+
+
 @intrinsic
 def transpose(_: Any, block: Any) -> Any:
-    """Transpose 16 complex vectors in place. Four perfect shuffles make a transposition."""
+    """Transpose 16 complex vectors in place, by shuffles that are cheap on narrower registers too."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def merged(rows: list[Any]) -> list[Any]:
+            if (run := len(rows) // 2) == 0:
+                return rows
+            pairs = [
+                _interleave(builder, x, y, run, max(2 * run, 4))
+                for x, y in zip(merged(rows[:run]), merged(rows[run:]), strict=True)
+            ]
+            halves = pairs if run <= 2 else zip(*pairs, strict=True)
+            return [row for half in halves for row in half]
+
         for part in (0, 1):
             places = [builder.gep(values[0], [ir.IntType(32)(i), ir.IntType(32)(part)]) for i in range(LANES)]
-            rows = [builder.load(place) for place in places]
-            for _ in range(4):
-                rows = [half for i in range(8) for half in _zip(builder, rows[i], rows[i + 8])]
-            for place, row in zip(places, rows, strict=True):
+            for place, row in zip(places, merged([builder.load(place) for place in places]), strict=True):
                 builder.store(row, place)
 
     return types.void(block), generate
