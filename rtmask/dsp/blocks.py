@@ -23,7 +23,7 @@ def _from_float(value: Any, sink: Any) -> Any:
     """`value` as a sample for `sink`. Integers saturate."""
 
 
-@overload(_to_float, inline="always", strict=False)
+@overload(_to_float, jit_options={"forceinline": True}, strict=False)
 def _(sample: Any) -> Any:
     if isinstance(sample, types.Integer):
         scale = np.float32(2.0 ** (1 - sample.bitwidth))
@@ -31,7 +31,7 @@ def _(sample: Any) -> Any:
     return lambda sample: np.float32(sample if SMALLEST_SAMPLE < abs(sample) < LARGEST_SAMPLE else 0)
 
 
-@overload(_from_float, inline="always", strict=False)
+@overload(_from_float, jit_options={"forceinline": True}, strict=False)
 def _(value: Any, sink: Any) -> Any:
     if isinstance(sink.dtype, types.Integer):
         scale = (np.float32 if sink.dtype.bitwidth < 32 else np.float64)(2.0 ** (sink.dtype.bitwidth - 1))
@@ -47,7 +47,8 @@ def exchange(state: Record, source: Any, sink: Any, count: int, channels: int) -
     if channels == 2:  # Taken together, the pair vectorises.
         left, right = skip(row(state.history, 0), start), skip(row(state.history, 1), start)
         for n in range(count):
-            left[n], right[n] = _to_float(source[2 * n]), _to_float(source[2 * n + 1])
+            left[n] = _to_float(source[2 * n])
+            right[n] = _to_float(source[2 * n + 1])
         left, right = skip(row(state.output, 0), filled), skip(row(state.output, 1), filled)
         for n in range(count):
             sink[2 * n], sink[2 * n + 1] = _from_float(left[n], sink), _from_float(right[n], sink)

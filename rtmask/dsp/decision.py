@@ -7,6 +7,8 @@ from rtmask.dsp.held import pass_held_note
 from rtmask.dsp.keypad import pass_keypad_tones
 from rtmask.dsp.neighbourhood import smooth_probability
 from rtmask.dsp.state import frame_of, group_of, oldest_slot, sequence_of
+from rtmask.dsp.stereo import power_ratios, share_gain
+from rtmask.dsp.stft import spectrum_of
 from rtmask.dsp.upper_band import extend_gain
 from rtmask.kernels.functions import copy
 from rtmask.kernels.jit import inline, kernel
@@ -40,6 +42,8 @@ def decide(state: Record, plan: Record, estimator: Record) -> None:
                 voice_probability, frame_of(state, group, state.newest_slot).voice_probability
             )
     state.voice_probability = voice_probability
+    if state.groups > 1 and not state.binary:
+        _keep_image(state, plan)
 
     distance = state.gain_floor - state.gliding_floor
     state.gliding_floor += (
@@ -97,6 +101,16 @@ def _decide_gain(state: Record, plan: Record, estimator: Record, group: int) -> 
             extend_gain(sequence.upper_band, frame, voice_probability, decided_bins, plan.bins, gain)
     pass_keypad_tones(sequence.keypad, plan, frame, gain)
     return voice_probability
+
+
+@inline
+def _keep_image(state: Record, plan: Record) -> None:
+    slot, memory = oldest_slot(state), sequence_of(state, 0, state.hops - state.lookahead).stereo
+    left, right = frame_of(state, 0, slot), frame_of(state, 1, slot)
+    if left.audible and right.audible:
+        gains = floats_at(group_of(state, 0).gain), floats_at(group_of(state, 1).gain)
+        ratios = power_ratios(memory, plan, spectrum_of(state, 0, slot), spectrum_of(state, 1, slot), *gains)
+        share_gain(ratios, left, right, *gains)
 
 
 @inline

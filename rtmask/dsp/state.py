@@ -14,6 +14,7 @@ from rtmask.dsp.gain import GAIN_WORK
 from rtmask.dsp.keypad import KEYPAD
 from rtmask.dsp.neighbourhood import NEIGHBOURHOOD
 from rtmask.dsp.offset import OFFSET
+from rtmask.dsp.stereo import STEREO
 from rtmask.dsp.upper_band import UPPER_BAND
 from rtmask.kernels.jit import inline
 from rtmask.kernels.memory import ROWS, Record, allocate, layout, record_at, round_up, row
@@ -47,7 +48,7 @@ GROUP = layout(
 
 # Stages build on the frame 16 ms before. A short delay has several hops in that time, and so several
 # interleaved sequences of frames. This is what the stages remember of one.
-SEQUENCE = layout(floors=FLOORS, cues=CUE_MEMORY, keypad=KEYPAD, upper_band=UPPER_BAND)
+SEQUENCE = layout(floors=FLOORS, cues=CUE_MEMORY, keypad=KEYPAD, upper_band=UPPER_BAND, stereo=STEREO)
 
 _TABLES = (
     *("channel_records", "group_records", "sequences", "frames"),
