@@ -20,6 +20,7 @@ from rtmask.files.demuxing import (
     opened_if_known,
     other_streams,
     packets_of,
+    seconds_of,
     shift,
 )
 from rtmask.files.formats import FORMATS, Format, Unfit
@@ -222,8 +223,7 @@ class Cargo:
 
     def copy_until(self, output: OutputContainer, seconds: float) -> None:
         while self._seconds <= seconds and (packet := next(self._packets, None)) is not None:
-            if (ticks := packet.dts) is not None:
-                self._seconds = ticks * packet.time_base.numerator / packet.time_base.denominator
+            self._seconds = seconds_of(packet) or self._seconds
             output.mux_one(packet)
 
     def _retimed(self, zero_seconds: float) -> Iterator[av.Packet]:

@@ -90,8 +90,8 @@ def pcm_writer(
 ) -> Iterator[list[Sink]]:
     header = None
     if form.container != "RAW":
-        if not chunks.is_all and info.origin and form.container != "W64":
-            chunks = _translated(info.origin, info.start_seconds)
+        if not chunks.is_all and form.container != "W64":
+            chunks = _translated(info)
         header = FileHeader(
             form.container, info, chunks.fmt or format_for(info), chunks.before, len(chunks.after)
         )
@@ -122,16 +122,16 @@ def left_behind(info: AudioInfo, written: Path | None) -> list[str]:
     return lost_in_plain_audio(info, written)
 
 
-def _translated(source: Path, zero_seconds: float) -> Chunks:
+def _translated(info: AudioInfo) -> Chunks:
     """Another format's tags and chapters as WAV chunks. The tags are taken from an empty WAV by FFmpeg."""
     import av
 
     from rtmask.files import demuxing, tags
 
-    with demuxing.opened_if_known(source) as origin:
-        if origin is None or not origin.streams.audio:
+    with demuxing.opened_if_known(info.origin) as origin:
+        if origin is None:
             return Chunks()
-        texts, chapters = tags.file_tags(origin), tags.chapters_of(origin, zero_seconds)
+        texts, chapters = tags.file_tags(origin), tags.chapters_of(origin, info.start_seconds)
         options = {"fflags": "bitexact", "write_bext": str(int("time_reference" in map(str.lower, texts)))}
         with av.open(
             file := io.BytesIO(), "w", "wav", container_options=options, metadata_errors="surrogateescape"
@@ -139,9 +139,9 @@ def _translated(source: Path, zero_seconds: float) -> Chunks:
             wav.metadata.update(texts)
             wav.add_stream("pcm_s16le")
             wav.start_encoding()
-        before = copied(file, GRAMMARS["wav"], contents_of(file, "wav", source).before, [])
+        before = copied(file, GRAMMARS["wav"], contents_of(file, "wav", info.origin).before, [])
         marks = [(tags.start_of(chapter), tags.title_of(chapter)) for chapter in chapters]
-        return Chunks(before, _markers(marks, origin.streams.audio[0].rate))
+        return Chunks(before, _markers(marks, info.rate))
 
 
 def _markers(marks: list[tuple[Any, str]], rate: int) -> bytes:

@@ -88,13 +88,12 @@ def speakers_of(layout: av.AudioLayout) -> tuple[str, ...]:
 
 def packets_of(container: InputContainer, indices: Collection[int]) -> Iterator[av.Packet]:
     """Those of the streams `indices`, to the end of the file."""
+    for stream in container.streams:
+        stream.discard = Discard.default if stream.index in indices else Discard.all
+    packets = (packet for packet in _demuxed(container) if packet.stream_index in indices)
     if family_of(container) in BROADCAST:
-        packets = _without_restarts(_demuxed(container))
-    else:
-        for stream in container.streams:
-            stream.discard = Discard.default if stream.index in indices else Discard.all
-        packets = _demuxed(container)
-    return (packet for packet in packets if packet.stream_index in indices)
+        return _without_restarts(packets, _shifts_of(Path(container.name.removeprefix("file:"))))
+    return packets
 
 
 def _demuxed(container: InputContainer) -> Iterator[av.Packet]:
@@ -103,32 +102,48 @@ def _demuxed(container: InputContainer) -> Iterator[av.Packet]:
         yield from filter(lambda packet: packet.size, container.demux())
 
 
-def _without_restarts(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    """Where the clock restarts, as in joined files, the later part is moved to follow the earlier one.
-
-    All streams move by the same time, so they stay in step. Every reader of a file finds the same times.
-    """
-    shifts, end_seconds = [0.0], 0.0  # One shift for each part.
-    parts: dict[int, int] = {}
-    latest: dict[int, float] = {}
-    ticks: dict[int, float] = {}
+def _in_parts(packets: Iterator[av.Packet]) -> Iterator[tuple[av.Packet, int]]:
+    """With the number of times that its stream's clock has restarted, as it does in joined files."""
+    latest: dict[int, tuple[float, int]] = {}
+    newest = 0
     for packet in packets:
-        if (dts := packet.dts) is None:
-            yield packet
-            continue
-        index = packet.stream_index
-        tick = ticks.get(index) or ticks.setdefault(index, float(packet.time_base))
-        seconds, part = dts * tick, len(shifts) - 1
+        part = newest
         if packet.stream.type in ("audio", "video"):
-            part = parts.get(index, part)
-            part += not -_RESTART_SECONDS < seconds - latest.get(index, seconds) < LONGEST_PAUSE_SECONDS
-            if part == len(shifts):
-                shifts.append(end_seconds - seconds)
-            parts[index], latest[index] = part, seconds
-            end_seconds = max(end_seconds, seconds + shifts[part] + (packet.duration or 0) * tick)
+            seconds = seconds_of(packet)
+            last_seconds, part = latest.get(packet.stream_index, (seconds or 0, part))
+            if seconds is not None:
+                part += not -_RESTART_SECONDS < seconds - last_seconds < LONGEST_PAUSE_SECONDS
+                latest[packet.stream_index], newest = (seconds, part), max(newest, part)
+        yield packet, part
+
+
+def _shifts_of(path: Path) -> Iterator[float]:
+    """For each later part, the seconds that put it after the rest. It reads only as far as it is asked."""
+    shifts, end_seconds = [0.0], 0.0
+    with open_container(path) as container:
+        for packet, part in _in_parts(_demuxed(container)):
+            if packet.stream.type in ("audio", "video") and (seconds := seconds_of(packet)) is not None:
+                if part == len(shifts):
+                    shifts.append(end_seconds - seconds)
+                    yield shifts[part]
+                length_seconds = float((packet.duration or 0) * packet.time_base)
+                end_seconds = max(end_seconds, seconds + shifts[part] + length_seconds)
+
+
+def _without_restarts(packets: Iterator[av.Packet], later_shifts: Iterator[float]) -> Iterator[av.Packet]:
+    """All streams of a part move by the same time, so they stay in step."""
+    shifts = [0.0]
+    for packet, part in _in_parts(packets):
+        if part == len(shifts):
+            shifts.append(next(later_shifts, shifts[-1]))
         if part:
-            shift(packet, round(shifts[part] / tick))
+            shift(packet, round(shifts[part] / packet.time_base))
         yield packet
+
+
+def seconds_of(packet: av.Packet) -> float | None:
+    """When it is decoded."""
+    return None if packet.dts is None else packet.dts * float(packet.time_base)
 
 
 def shift(packet: av.Packet, ticks: int) -> None:

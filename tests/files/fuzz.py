@@ -11,14 +11,18 @@ import itertools
 import logging
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["rtmask.files"]):
     from rtmask.files import decoding, losses, muxing  # noqa: F401 (or they would be imported unwatched)
+    from rtmask.files.chunks import GRAMMARS, contents_of, copied
+    from rtmask.files.containers import container_of, ending_of, is_short_vorbis
     from rtmask.files.pcm import wav_source
     from rtmask.files.reading import open_audio
+    from rtmask.files.wav import parse_format
     from rtmask.files.writing import create_audio
     from rtmask.options import checked_channels, checked_rate
 
@@ -53,18 +57,32 @@ def result_or_one_line(*names):
 
 
 def try_input(scratch, data):
+    """Our own parsers see every input. FFmpeg takes a hundred times as long, so it sees some."""
+    with result_or_one_line("the pipe"):
+        for _ in wav_source(io.BufferedReader(Trickle(data, 999)), "the pipe").blocks():
+            pass
+    with result_or_one_line("fuzzed"):
+        container = container_of(file := io.BytesIO(data))
+        ending_of(file, container), is_short_vorbis(file)
+        if container in GRAMMARS:
+            contents = contents_of(file, container, "fuzzed")
+            assert 0 <= contents.samples.size <= len(data) - contents.samples.start
+            parse_format(contents.body(file, b"fmt "))
+            copied(file, GRAMMARS[container], contents.before + contents.after, [])
+    if zlib.crc32(data) % 16 == 0:
+        try_whole(scratch, data)
+
+
+def try_whole(scratch, data):
     (path := scratch / "fuzzed").write_bytes(data)
     output = scratch / f"written{SUFFIXES.get(data[:4], '.wav' if len(data) % 2 else '.mka')}"
+    output.unlink(missing_ok=True)
     with result_or_one_line("fuzzed", "written", "must be"), open_audio(path) as source:
         checked_rate(source.rate), checked_channels(source.channels)
         with create_audio(output, source) as write:
             for block in itertools.islice(source.blocks(), MOST_BLOCKS):
                 assert block.shape[1] == source.channels
                 write(block)
-        output.unlink()
-    with result_or_one_line("the pipe"):
-        for _ in wav_source(io.BufferedReader(Trickle(data, 999)), "the pipe").blocks():
-            pass
 
 
 if __name__ == "__main__":
