@@ -21,10 +21,12 @@ def block_levels_db(signal: Signal, rate: int) -> Signal:
     return 10 * np.log10(np.einsum("bn,bn->b", blocks, blocks) + np.float32(1e-20))
 
 
-def gate(is_open: np.ndarray, rate: int, samples: int, early: int, hold: int, floor: float) -> Signal:
-    """A gain for each sample, which is 1 from `early` blocks before an open block to `hold` after it."""
+def gate(
+    is_open: np.ndarray, rate: int, samples: int, early: int, hold: int, floor: float, fade: int = 3
+) -> Signal:
+    """A gain for each sample, open from `early` blocks before an open block to `hold` after it."""
     held = np.convolve(is_open, np.ones(early + hold + 1))[early:][: len(is_open)] > 0
-    gains = floor ** (1 - scipy.ndimage.uniform_filter1d(held.astype(np.float32), 3))
+    gains = floor ** (1 - scipy.ndimage.uniform_filter1d(held.astype(np.float32), fade))
     ramp = np.linspace(0, 1, rate // _GATE_BLOCKS_PER_SECOND, endpoint=False, dtype=np.float32)
     return (gains[:, None] + np.diff(gains, append=gains[-1])[:, None] * ramp).ravel()[:samples]
 

@@ -78,9 +78,9 @@ class Scenes(PlainScenes):
         for start, stop in itertools.pairwise([*edges, samples]):
             own_db = channel_db + (self._channel_db() if start and self._chance(0.6) else 0)
             kind, level_db = rng.random(), rng.uniform(-10, 8) if start else 0
-            if kind < (0.45 if start else 0.07):
+            if kind < (0.38 if start else 0.05):
                 turn = self._made_voice(stop - start, own_db)
-            elif start and kind < 0.65:
+            elif start and kind < 0.53:
                 turn, level_db = self._distant_voice(stop - start, own_db), rng.uniform(-20, -3)
             else:
                 turn = super()._voice(stop - start, own_db)
@@ -110,7 +110,7 @@ class Scenes(PlainScenes):
         levels = block_levels_db(source, self.rate)
         floor, loud = np.quantile(levels, [0.08, 0.95])
         is_open = levels > np.clip(floor + 8, loud - 45, loud - 28)
-        return source * gate(is_open, self.rate, samples, early=4, hold=7, floor=0.01)
+        return source * gate(is_open, self.rate, samples, early=9, hold=14, floor=0.01, fade=13)
 
     def _room(self) -> Signal:
         if not self._rooms or self._chance(0.5):

@@ -16,9 +16,9 @@ from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
-WEIGHTS = LossWeights(lost_speech=0.5)
-UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.0, lost_speech=0.5)
-GAIN_FLOOR = 1e-3  # Noise that is this far down is not chased further.
+WEIGHTS = LossWeights(waveform=3.0, envelope=12.0)
+UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.0)
+GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
 WARM_UP_STEPS = 100
