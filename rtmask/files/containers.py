@@ -31,6 +31,8 @@ class Ending(enum.Enum):
     WHOLE = enum.auto()  # As far as the container tells.
     CUT = enum.auto()  # It promises more than it holds.
     OPEN = enum.auto()  # It promises no length, so it may stop within a packet.
+    INTERRUPTED = enum.auto()  # The same, and it was plainly not finished.
+    UNINDEXED = enum.auto()  # Interrupted, in a container whose packets cannot be found without their index.
 
 
 def container_of(file: BinaryIO) -> str | None:
@@ -65,9 +67,11 @@ def _mp4_ending(file: BinaryIO, file_bytes: int) -> Ending:
         if size == 0 or name not in _MP4_BOXES:
             break
         position += max(long_size if size == 1 else size, 8)
-    # Recorders write fragments so that they can be interrupted. Downloads index theirs.
-    is_recording = b"moof" in names and b"sidx" not in names
-    return Ending.OPEN if is_recording else _promising(position, file_bytes)
+    if b"moof" in names and b"sidx" not in names:  # Recorders write fragments. Downloads index theirs.
+        return Ending.INTERRUPTED if position > file_bytes else Ending.OPEN
+    if b"mdat" in names and not names & {b"moov", b""} and position <= file_bytes:
+        return Ending.UNINDEXED
+    return _promising(position, file_bytes)
 
 
 def _matroska_ending(file: BinaryIO, file_bytes: int) -> Ending:
@@ -92,7 +96,7 @@ def _ogg_ending(file: BinaryIO, file_bytes: int) -> Ending:
     page_bytes = 27 + page[26] + sum(page[27 : 27 + page[26]])
     if page[5] & 4:
         return _promising(page_bytes, len(page))
-    return Ending.OPEN if page_bytes == len(page) else Ending.CUT
+    return Ending.INTERRUPTED if page_bytes == len(page) else Ending.CUT
 
 
 def _mp3_ending(file: BinaryIO, file_bytes: int) -> Ending:
@@ -102,7 +106,7 @@ def _mp3_ending(file: BinaryIO, file_bytes: int) -> Ending:
     tag_bytes = sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1]))
     file.seek(10 + tag_bytes if tag.startswith(b"ID3") else 0)
     blank = re.match(rb"\xff[\xe2-\xfb]..(\0{60}|\0{9,32}(Xing|Info)\0{3}.\0{4})", file.read(64), re.DOTALL)
-    return Ending.OPEN if blank else Ending.WHOLE
+    return Ending.INTERRUPTED if blank else Ending.WHOLE
 
 
 # For WAV and its relatives, see chunks.py.

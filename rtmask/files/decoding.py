@@ -60,9 +60,9 @@ class _Decoding:
         self.tick_seconds = float(stream.time_base or 0)
         self.counted_frames = stream.duration if self.family == "flac" else None
         # Only these are known to end where they should, once their last packet is whole.
-        self.is_open = ending is Ending.OPEN or self.family in BROADCAST
+        self.is_open = ending is not Ending.WHOLE or self.family in BROADCAST
         self.is_open |= self.family == "flac" and not self.counted_frames
-        self.interrupted = ending is Ending.OPEN and self.family in ("ogg", "mp3")
+        self.interrupted = ending is Ending.INTERRUPTED
         self.samples, self.rate = 0, stream.codec_context.sample_rate or 1
         if codec_of(stream) == "flac":
             stream.codec_context.options = {"err_detect": "crccheck+explode"}

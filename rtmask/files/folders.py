@@ -108,7 +108,7 @@ def process_folder(
         folders[outputs[path].parent].append(path)
     for folder, paths in folders.items():
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            _make_folder(folder, paths[0].parent, target)
             ledgers[folder].tidy()
         except OSError as error:
             for path in paths:
@@ -169,6 +169,14 @@ def _pending(
         else:
             pending.append(path)
     return sorted(pending, key=lambda path: -path.stat().st_size)
+
+
+def _make_folder(folder: Path, original: Path, target: Path) -> None:
+    """No more open than its `original`, which may be all that keeps the recordings private."""
+    if not folder.is_dir():
+        if folder != target:
+            _make_folder(folder.parent, original.parent, target)
+        folder.mkdir(original.stat().st_mode & 0o777 | 0o700, parents=True, exist_ok=True)
 
 
 def _cores() -> int:

@@ -51,6 +51,8 @@ def _source(path: Path, file: io.BufferedReader, track: int | None, stack: conte
         return _chunked_source(path, file, container, stack)
     if (ending := ending_of(file, container)) is Ending.CUT:
         raise cut_short(path, "its end is missing")
+    if ending is Ending.UNINDEXED:
+        raise ValueError(f"{path} is cut short: it has no index, without which an MP4 or MOV cannot be read")
     if ending is Ending.WHOLE and is_short_vorbis(file) and (sound := _open_soundfile(path, stack)):
         return soundfile_source(path, sound)
     # soundfile cuts or pads some MP3s, and fails on some FLACs.

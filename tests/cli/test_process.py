@@ -301,3 +301,14 @@ def test_windows_pipes_and_nul(run, monkeypatch):
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as pipe, os.fdopen(write_end, "wb"):
         assert not is_file(types.SimpleNamespace(seekable=lambda: True, fileno=pipe.fileno))
+
+
+@posix
+def test_private_recordings_stay_private(run):
+    write_wav(Path("in/private/deep/a.wav")).chmod(0o600)
+    Path("in/private").chmod(0o700)
+    assert run("in", "new/out")[0]
+    assert (
+        not (Path("new/out/private").stat().st_mode | Path("new/out/private/deep/a.wav").stat().st_mode)
+        & 0o077
+    )

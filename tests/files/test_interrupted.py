@@ -12,6 +12,7 @@ from rtmask.files.processing import process
 from rtmask.files.reading import open_audio
 from rtmask.options import Options
 from tests.files.files import decoded_by_ffmpeg, ffmpeg, needs_tools, read, tones, write_wav
+from tests.files.generated import Account
 
 KINDS = ["WAV FILE", "WAV BIG", "WAVEX FILE", "RF64 FILE", "W64 FILE", "AIFF FILE", "AIFF LITTLE", "CAF FILE"]
 
@@ -128,3 +129,34 @@ def test_an_ogg_without_its_last_page_is_said_to_be_unfinished(tmp_path, caplog)
     path.write_bytes((data := path.read_bytes())[: data.rindex(b"OggS")])
     assert len(read(path)[1]) == pytest.approx(len(decoded_by_ffmpeg(path, 1)), abs=512)
     assert "never finished" in caplog.text
+
+
+@needs_tools
+@pytest.mark.parametrize("kept", [0.62, 0.77, 0.93])
+@pytest.mark.parametrize(
+    ("suffix", "how"),
+    [
+        ("mkv", "matroska"),
+        ("mp4", "mp4 -movflags frag_keyframe+empty_moov"),
+        ("flv", "flv"),
+        ("ts", "mpegts"),
+        ("avi", "avi"),
+    ],
+)
+def test_an_interrupted_film_keeps_its_pictures(tmp_path, suffix, how, kept):
+    inputs = ["-f", "lavfi", "-i", "testsrc=s=64x48:d=4", "-i", write_wav(tmp_path / "a.wav", tones(4))]
+    data = ffmpeg(*inputs, *f"-c:v libx264 -preset ultrafast -g 12 -c:a aac -f {how} -".split())
+    (path := tmp_path / f"in.{suffix}").write_bytes(data[: round(kept * len(data))])
+    process(path, output := tmp_path / f"out.{suffix}", Options(max_attenuation=0))
+    old, new = Account(path), Account(output)
+    assert len(new.times(new.of("video")[0])) == len(old.times(old.of("video")[0])) > 25
+    assert len(read(output)[1]) >= 1024 * (len(old.times(old.of("audio")[0])) - 1)
+
+
+@needs_tools
+def test_an_mp4_that_never_got_its_index_says_so(tmp_path):
+    ffmpeg("-i", write_wav(tmp_path / "a.wav"), path := tmp_path / "a.m4a")
+    at = (data := path.read_bytes()).index(b"mdat")
+    path.write_bytes(data[: at - 4] + bytes(4) + data[at : data.rindex(b"moov") - 4])
+    with pytest.raises(ValueError, match="has no index"):
+        read(path)
