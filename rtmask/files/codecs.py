@@ -101,19 +101,12 @@ def choose_coding(form: Format, info: AudioInfo, *, same_format: bool, alone: bo
     """Only a track that is `alone` in its file can be Vorbis, which PyAV does not encode."""
     own = info.codec or "pcm"
     own = "pcm" if own.startswith("pcm_") and own != "pcm_bluray" else own
-    keeps = own in form.codecs and (not form.lossy or own == "alac")
-    keeps |= (
-        same_format
-        and bool(info.codec)
-        and own in (*_BIT_RATES, *_LOSSLESS)
-        and (own, form.container) != ("pcm", "mp4")
-    )
-    codecs = [own] * keeps
+    can_encode = info.codec and own in (*_BIT_RATES, *_LOSSLESS) and (own, form.container) != ("pcm", "mp4")
+    keeps = bool(same_format and can_encode) or (own in form.codecs and (not form.lossy or own == "alac"))
+    codecs = [own] * keeps + list(form.codecs)
     if info.lossless and not form.lossy:
-        codecs += [codec for codec in form.codecs if codec in _LOSSLESS]
-    codecs = [
-        codec for codec in (*codecs, *form.codecs) if codec != "vorbis" or (alone and form.container == "ogg")
-    ]
+        codecs = [codec for codec in codecs if codec in _LOSSLESS] or codecs
+    codecs = [codec for codec in codecs if codec != "vorbis" or (alone and form.container == "ogg")]
     # Failing all else, the channels keep their order and their sound, and lose their speakers.
     for named in (True, False):
         for codec in codecs:

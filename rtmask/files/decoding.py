@@ -42,7 +42,7 @@ def open_compressed(path: Path, track: int | None, ending: Ending, **options: st
         raise ValueError(f"{path} is not audio, or is damaged ({error.strerror})") from None
     with container:
         if not (tracks := container.streams.audio):
-            raise NoSound(f"{path} has no sound")
+            raise (NoSound if container.streams.video else ValueError)(f"{path} has no sound")
         if (track := track or default_track(container)) > len(tracks):
             raise ValueError(f"{path} has no sound track {track}: it has {len(tracks)}")
         if tracks[track - 1].codec_context is None:

@@ -77,7 +77,8 @@ def counterparts(origin: InputContainer, kept: Collection[int], written: InputCo
 def lost_of_stream(old: Any, new: Any) -> list[str]:
     if new is None:
         return [_label(old)]
-    names = _missing(stream_tags(old, masked=True), new.container.metadata | new.metadata)
+    moved = {f"file {key}": text for key, text in new.container.metadata.items()}
+    names = _missing(stream_tags(old, masked=True), moved | new.metadata)
     names = [name for name in names if name not in _BOILERPLATE]
     marks = old.disposition & ~new.disposition
     if sum(stream.type == new.type for stream in new.container.streams) == 1:

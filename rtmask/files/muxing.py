@@ -1,7 +1,6 @@
 """Writing a file with PyAV: the masked tracks are encoded, and all else in the input is carried over."""
 
 import contextlib
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -119,6 +118,8 @@ def _encoding_writer(
                 encoders.append(Encoder(output, form, tracks[at], codings[at], zero_seconds, catch_up))
                 if originals:
                     describe_like(encoders[-1].stream, originals[at], masked=True)
+                if form.container in _COMMENTED:  # There a track's tags and the file's are one list.
+                    _give_way(encoders[-1].stream.metadata, output.metadata)
             elif cargo:
                 cargo.add(output, index)
         if form.container == "flac" and tracks[0].channels > 2 and not mask_of(tracks[0].speakers):
@@ -130,6 +131,11 @@ def _encoding_writer(
         for encoder in encoders:
             encoder.finish()
         catch_up(math.inf)
+
+
+def _give_way(tags: dict[str, str], others: dict[str, str]) -> None:
+    for key in [key for key in tags if key.lower() in map(str.lower, others)]:
+        del tags[key]
 
 
 @contextlib.contextmanager
@@ -165,19 +171,21 @@ def _vorbis_writer(
 
 
 def _copy_vorbis(path: Path, output: OutputContainer) -> None:
-    """The times are counted anew, since FFmpeg misplaces those on the first and last pages."""
+    """The times are counted by decoding, since FFmpeg misjudges the length of a page's first packet."""
     frames = soundfile.info(native_name(path)).frames
     with open_container(path) as encoded:
-        copy = output.add_stream_from_template(encoded.streams[0], opaque=True)
+        stream, position = encoded.streams.audio[0], -1
+        copy = output.add_stream_from_template(stream, opaque=True)
         output.start_encoding()
-        position = None
-        for packet, following in itertools.pairwise(itertools.chain(packets_of(encoded, [0]), [None])):
-            assert packet is not None
-            position = -(packet.duration or 0) if position is None else position  # The first gives no sound.
+        for original in packets_of(encoded, [stream.index]):
+            packet: Any = av.Packet(bytes(original))  # Without FFmpeg's guess at what to trim.
+            samples = sum(frame.samples for frame in stream.decode(packet))
             packet.pts = packet.dts = position
-            packet.duration = (packet.duration or 0) if following else frames - position
+            packet.duration = (
+                1 if position < 0 else min(samples, frames - position)
+            )  # The first has no sound.
+            packet.time_base, packet.stream = stream.time_base, copy
             position += packet.duration
-            packet.stream = copy
             output.mux_one(packet)
 
 

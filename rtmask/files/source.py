@@ -87,7 +87,7 @@ class Sink(NamedTuple):
 
 
 class NoSound(ValueError):
-    """A whole file that has nothing to mask."""
+    """A silent film: whole, with nothing to mask."""
 
 
 def report_interrupted(name: object) -> None:

@@ -76,7 +76,7 @@ def _without_steps(timed: Iterator[Timed], info: AudioInfo) -> Iterator[Timed]:
         error = offset - stepped - drift
         if abs(error) <= _TOLERANCE_SECONDS:
             drift += _SMOOTHING * error
-        elif len(ahead) > 4 or error > _CERTAIN_SECONDS or ahead_samples >= wanted_samples:
+        elif error > _CERTAIN_SECONDS or ahead_samples >= wanted_samples / 4:  # There is less at the end.
             lasting = (min if error > 0 else max)(offset for _, offset in ahead) - stepped - drift
             if lasting * error > 0 and abs(lasting) > _TOLERANCE_SECONDS:
                 stepped += lasting

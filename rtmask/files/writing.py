@@ -15,8 +15,7 @@ from rtmask.files.formats import FORMATS, Format, Unfit
 from rtmask.files.source import SPEAKERS, AudioInfo, Block, Sink, Write, log
 
 _FREELY_ORDERED = ("mov", "caf", "aiff", "RAW")  # The others hold speakers only in WAV's order.
-# Programs disagree on which of its surround pairs comes first, so they are left where they are.
-_APPLE_7_1 = ("FL", "FR", "FC", "LFE", "SL", "SR", "BL", "BR")
+_FRONT = ("FL", "FR", "FC", "LFE")
 _UNHEARD_CLIPPING_DB = 0.1
 _USUAL_OVERSHOOT_DB = 1.0  # Of lossy sound that was encoded at full scale.
 
@@ -78,7 +77,7 @@ class _Inlet:
             and ordered != info.speakers
         ):
             self.info = replace(info, speakers=ordered)
-            if info.speakers != _APPLE_7_1:
+            if info.speakers[:4] != _FRONT:  # Programs disagree on the order of Apple's surround channels.
                 self.order = list(map(info.speakers.index, ordered))
 
     def into(self, sink: Sink) -> Write:

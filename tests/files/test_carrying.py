@@ -97,7 +97,8 @@ def test_an_audiobooks_chapters_arrive(tmp_path, caplog, suffix):
 
 @pytest.mark.parametrize("frames", [1, 700, 16001, 200_003])
 def test_tagged_vorbis_keeps_its_length(tmp_path, frames):
-    write_wav(tmp_path / "a.wav", tones(13)[:frames])
+    bursts = tones(13) * (np.arange(13 * 16000) % 9000 < 4000)[:, None]  # They make it change its block size.
+    write_wav(tmp_path / "a.wav", bursts[:frames])
     ffmpeg("-i", tmp_path / "a.wav", "-metadata", "ISRC=x", tmp_path / "in.flac")
     process(tmp_path / "in.flac", tmp_path / "tagged.ogg", UNCHANGED)
     process(tmp_path / "a.wav", tmp_path / "bare.ogg", UNCHANGED)
@@ -185,3 +186,15 @@ def test_video_stays_video(tmp_path, name, how, expected):
     assert output_name(original, None) == expected
     process(original, output := tmp_path / f"out-{expected}", UNCHANGED)
     assert "-vn" in how or Account(output).pictures() == Account(original).pictures()
+
+
+def test_tagged_vorbis_states_true_times(tmp_path):
+    bursts = tones(6, 48000) * (np.arange(6 * 48000) % 23000 < 9000)[:, None]
+    ffmpeg("-i", write_wav(tmp_path / "a.wav", bursts, 48000), "-metadata", "ISRC=x", tmp_path / "in.flac")
+    process(tmp_path / "in.flac", tmp_path / "out.ogg", UNCHANGED)
+    with av.open(tmp_path / "out.ogg") as container:
+        times, lengths = np.array([(frame.pts, frame.samples) for frame in container.decode()]).T
+    # Where the block size changes, FFmpeg is off by a quarter of the difference in any Vorbis file.
+    assert set(times - (lengths.cumsum() - lengths)) <= {0, (2048 - 256) // 4} and lengths.sum() == len(
+        bursts
+    )

@@ -19,9 +19,9 @@ pytestmark = needs_tools
 LOSSLESS = ("pcm_s", "pcm_f", "pcm_u8", "pcm_bluray", "flac", "alac", "wavpack")
 LOSSY_BY_NAME = ("m4b", "mp3", "ogg", "opus")
 SAME_IN_A_COPY = (
-    "codec_name", "profile", "width", "height", "pix_fmt", "sample_aspect_ratio", "color_range",
-    "field_order", "sample_rate", "channels",
+    "codec_name", "profile", "width", "height", "pix_fmt", "sample_aspect_ratio", "sample_rate", "channels",
 )  # fmt: skip
+SAME_IN_ITS_FORMAT = ("color_range", "field_order", "side_data_list")
 
 
 def masked(original, suffix):
@@ -74,7 +74,8 @@ def test_only_the_noise_changes(tmp_path, caplog, record_property, seed):
     assert len(lines) <= 1
     if same_format:
         assert not said or ("vorbis" in said and case.suffix in ("mkv", "webm"))
-        assert [s["codec_type"] for s in new.streams] == [s["codec_type"] for s in old.streams]
+        order = sorted if case.suffix == "flv" else list  # It has none.
+        assert order(s["codec_type"] for s in new.streams) == order(s["codec_type"] for s in old.streams)
 
     def kept_or_named(is_kept, name):
         assert is_kept or name in said, name
@@ -95,7 +96,7 @@ def test_only_the_noise_changes(tmp_path, caplog, record_property, seed):
                 assert (tags_of(after), marks_of(after)) == (tags_of(before), marks_of(before))
                 assert "vorbis" in said or after.get("codec_name") == before.get("codec_name")
                 assert is_masked or case.video == "ffv1" or after["codec_tag"] == before["codec_tag"]
-                assert is_masked or after.get("side_data_list") == before.get("side_data_list")
+                assert is_masked or all(after.get(field) == before.get(field) for field in SAME_IN_ITS_FORMAT)
             if same_format and kind == "video" and not case.offset_seconds:
                 assert after["avg_frame_rate"] == before["avg_frame_rate"]
             if CONTAINERS[new.path.suffix[1:]][1] and "language" in tags_of(before):
