@@ -10,6 +10,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from rtmask.files.codecs import Coding
+from rtmask.files.demuxing import LONGEST_PAUSE_SECONDS
 from rtmask.files.formats import Format, Unfit
 from rtmask.files.source import ENCODINGS, AudioInfo, Block, for_encoding
 from rtmask.files.timeline import SAMPLE_FORMATS
@@ -54,6 +55,8 @@ class Encoder:
             )
         self.lead_samples = 0
         if form.container == "avi":  # It has no times, and counts the encoder's delay as sound.
+            if self.start > LONGEST_PAUSE_SECONDS * info.rate:
+                raise Unfit("its format cannot hold sound that starts so late. Use .mkv")
             delay = _ENCODER_DELAYS.get(coding.codec, 0)
             self.lead_samples, self.position, self.start = self.start - delay, delay, delay
         # The input's codec padded its last frame. MP4 can mark that as no part of the sound.

@@ -24,7 +24,7 @@ from rtmask.files.encoding import Encoder
 from rtmask.files.formats import Format
 from rtmask.files.losses import counterparts, lost_of_file, lost_of_sound, lost_of_stream
 from rtmask.files.sndfile import native_name, vorbis_writer
-from rtmask.files.source import AudioInfo, Sink
+from rtmask.files.source import AudioInfo, Sink, cut_short
 from rtmask.files.tags import chapter_comments, chapters_of, file_tags, needs_named_keys
 from rtmask.files.wav import mask_of
 
@@ -55,6 +55,8 @@ def container_writer(
                     lost += _losses(cargo, written, tracks, codings)
     except av.FFmpegError as error:
         raise OSError(error.errno, error.strerror, path) from None
+    except OverflowError:  # Of FFmpeg's 64 bits.
+        raise cut_short(source, "its timestamps are out of range") from None
 
 
 def _masked_streams(origin: InputContainer, tracks: Sequence[AudioInfo]) -> list[Any]:
