@@ -119,7 +119,7 @@ def test_a_minute_of_noise_stays_down_and_the_speech_after_it_is_heard():
 
 
 def test_a_file_without_upper_layers_opens_and_runs_its_core_as_ever(tmp_path):
-    """The first files were so. They keep their 40 dB, and the engine decides above 8 kHz."""
+    """The first files were so. The engine decides above 8 kHz for them."""
     save_model(whole := to_model(to_network(shipped_model("net"))), tmp_path / "whole.npz")
     with np.load(tmp_path / "whole.npz") as arrays:
         core = {name: arrays[name] for name in arrays if "upper" not in name}
@@ -132,7 +132,7 @@ def test_a_file_without_upper_layers_opens_and_runs_its_core_as_ever(tmp_path):
     )
     np.testing.assert_array_equal(
         rtmask.enhance(noisy(), RATE, model=tmp_path / "core.npz"),
-        rtmask.enhance(noisy(), RATE, model=whole, max_attenuation=40),
+        rtmask.enhance(noisy(), RATE, model=whole),
     )
     hiss = noise(96000, pole=0)
     assert level_db(rtmask.enhance(hiss, 48000, model=tmp_path / "core.npz")[48000:], hiss[48000:]) < -20

@@ -15,9 +15,7 @@ ESTIMATOR = Estimator(
     gives_gain=True,
     context_weight=0.0,  # It has learnt its own use of the past and of the other bands.
     future_weight=0.3,
-    max_attenuation_db=60.0,
+    max_attenuation_db=40.0,
 )
 # For a model with no upper layers. The engine extends its gain above 8 kHz.
-CORE_ESTIMATOR = dataclasses.replace(
-    ESTIMATOR, estimate=estimate_core, weights=CORE_WEIGHTS, max_attenuation_db=40.0
-)
+CORE_ESTIMATOR = dataclasses.replace(ESTIMATOR, estimate=estimate_core, weights=CORE_WEIGHTS)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from rtmask.dsp.frame import CORE_BINS
+from rtmask.dsp.bands import mel_edges_hz, triangles
+from rtmask.dsp.frame import CORE_BINS, CORE_RATE_HZ
 
 COMPRESSION = 0.3  # Magnitudes to this power grow about as loudness does.
 COMPLEX_SHARE = 0.25  # Of the spectral error. The rest ignores the phase.
@@ -16,6 +16,8 @@ LEAST_SPECTRAL_ERROR = 3e-4  # These two keep clips that are nearly right from r
 LEAST_WAVEFORM_ERROR = 2e-4
 FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
+WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
+MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
 class LossWeights(NamedTuple):
@@ -23,15 +25,15 @@ class LossWeights(NamedTuple):
     waveform: float = 2.0
     envelope: float = 16.0
     first_word: float = 3.0
-    lost_speech: float = 0.0  # How much more a magnitude counts when it is too small than when too large.
+    lost_speech: float = 0.0
 
 
 @functools.cache
 def _tables(device: torch.device) -> tuple[Tensor, ...]:
-    """Weights that favour the low bins, and third-octave bands from 150 Hz."""
+    """Weights that favour the low bins; third-octave bands from 150 Hz; mel bands."""
     k = np.arange(CORE_BINS)
     band = np.round(3 * np.log2(np.maximum(k, 1) * 31.25 / 150))
-    tables = (k + 25) ** -0.5 / np.sum((k + 25) ** -0.5), band[:, None] == np.arange(15)
+    tables = (k + 25) ** -0.5 / np.sum((k + 25) ** -0.5), band[:, None] == np.arange(15), MEL_FILTERS
     return tuple(torch.tensor(table, dtype=torch.float32, device=device) for table in tables)
 
 
@@ -46,11 +48,11 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
 
     Errors are taken as logarithms per clip, so that a decibel counts the same at every SNR.
     """
-    bin_weights, third_octaves = _tables(masked.device)
+    bin_weights, third_octaves, mel_bands = _tables(masked.device)
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = masked.square().sum(2), (masked * clean).sum(2)
 
-    error = (spectral_error(kept_power, clean_power, cross, weights.lost_speech) @ bin_weights).mean(0)
+    error = (spectral_error(kept_power, clean_power, cross) @ bin_weights).mean(0)
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
     kept_bands, clean_bands, bands = (part @ third_octaves for part in (kept_power, clean_power, power))
     first_words = (part[:FIRST_WORD_FRAMES].sum((0, 2)) for part in (kept_bands, clean_bands, bands))
@@ -58,6 +60,7 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
         + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-9).log()
         - weights.envelope * _envelope_correlation(kept_bands, clean_bands, bands)
+        + weights.lost_speech * _lost_speech(kept_power @ mel_bands, clean_power @ mel_bands)
         + weights.first_word * _first_word_loss(*first_words)
     ).mean()
 
@@ -66,7 +69,7 @@ def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights)
     """The same two errors, for a gain on the bins above the core."""
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
-    error = spectral_error(kept_power, clean_power, cross, weights.lost_speech).mean((0, 2))
+    error = spectral_error(kept_power, clean_power, cross).mean((0, 2))
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
     return (
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
@@ -74,7 +77,7 @@ def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights)
     ).mean()
 
 
-def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, lost_speech: float) -> Tensor:
+def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor) -> Tensor:
     """Each bin's squared error after compression. `cross` is the two spectra's `dot`.
 
     The complex error is the magnitudes' plus 2 |kept| |clean| (1 - cos(the angle between them)).
@@ -82,8 +85,13 @@ def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, lost_
     kept_power, clean_power = kept_power + 1e-14, clean_power + 1e-14
     kept, clean = ((COMPRESSION / 2 * power.log()).exp() for power in (kept_power, clean_power))
     cosine = cross * clean_power.rsqrt() * kept_power.rsqrt()
-    excess = functional.leaky_relu(kept - clean, (1 + lost_speech) ** 0.5)
-    return torch.addcmul(excess.square(), kept * (2 * COMPLEX_SHARE * clean), 1 - cosine)
+    return torch.addcmul((kept - clean).square(), kept * (2 * COMPLEX_SHARE * clean), 1 - cosine)
+
+
+def _lost_speech(kept: Tensor, clean: Tensor) -> Tensor:
+    """Doubt leaves holes in the spectrum. This keeps each band's energy, yet lets a harmonic's sides go."""
+    floor = WEAKEST_SPEECH * clean.mean((0, 2), keepdim=True) + 1e-4
+    return ((clean + floor) / (kept + floor)).log().relu().square().mean((0, 2))
 
 
 def _first_word_loss(kept: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:

@@ -126,7 +126,7 @@ class Scenes(PlainScenes):
         return response
 
     def _noise_layer(self, samples: int) -> Signal:
-        if self._chance(0.03 if self.rate == RATE else 0.12):
+        if self._chance(0.03 if self.rate == RATE else 0.22):
             return (chirps, whine)[self._rng.integers(2)](samples, self._rng, self.rate)
         return super()._noise_layer(samples)
 

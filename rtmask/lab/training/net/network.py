@@ -1,12 +1,10 @@
 """The network in torch."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rtmask.dsp.bands import mel_edges_hz, triangles
-from rtmask.dsp.frame import BANDS, CORE_BINS, CORE_RATE_HZ, PADDED_BANDS
+from rtmask.dsp.frame import BANDS, CORE_BINS, PADDED_BANDS
 from rtmask.estimators.net.bands import NET_BANDS, PLAIN_BINS, WIDE_TRIANGLES
 from rtmask.estimators.net.features import EDGE_BANDS, FEATURES
 from rtmask.estimators.net.shape import (
@@ -20,8 +18,8 @@ from rtmask.estimators.net.shape import (
     Layer,
 )
 from rtmask.estimators.net.upper import HEARD_BANDS, PLACES
+from rtmask.lab.training.loss import MEL_FILTERS
 
-MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 State = dict[str, Tensor]  # For each LSTM, its outputs and its cells: (2, clips, positions, units).
 
 
