@@ -127,7 +127,7 @@ class _Decoding:
     def _packets(self) -> Iterator[av.Packet]:
         try:
             yield from packets_of(self.stream.container, [self.stream.index])
-        except av.FFmpegError as error:
+        except (av.FFmpegError, OverflowError) as error:  # The second is of timestamps.
             if not (self.is_open and isinstance(error, av.InvalidDataError)):
                 raise self._undecodable() from error
             self.interrupted = True
