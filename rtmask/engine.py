@@ -85,7 +85,7 @@ class Engine:
 
     def set_max_attenuation(self, decibels: float | None) -> None:
         """Glide to this limit, or to the estimator's default for None."""
-        self.max_attenuation_db = self.model.estimator.max_attenuation_db if decibels is None else decibels
+        self.max_attenuation_db = self.model.max_attenuation_db if decibels is None else decibels
         self._state["gain_floor"] = 10 ** (-self.max_attenuation_db / 20)
 
     def set_binary(self, binary: bool) -> None:
@@ -137,7 +137,7 @@ class Engine:
     @property
     def cues(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Flat views of the soft gain's cues for the bins and for the frame, in a stream of one channel."""
-        frame_cues = first_record(self._read_only(), "sequences", SEQUENCE)["cues"]["frame_cues"]
+        frame_cues = first_record(self._read_only(), "sequences", SEQUENCE)["gain"]["cues"]["frame_cues"]
         return np.frombuffer(self._view()["gain_work"]["bin_cues"], "f4"), np.frombuffer(frame_cues, "f4")
 
     @property

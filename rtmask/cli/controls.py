@@ -23,7 +23,7 @@ class Controls:
 
     @property
     def attenuation_db(self) -> float:
-        default = self._engine.model.estimator.max_attenuation_db
+        default = self._engine.model.max_attenuation_db
         return default if self._attenuation_db is None else self._attenuation_db
 
     @property

@@ -3,7 +3,6 @@
 from rtmask.dsp.bands import bands_to_bins
 from rtmask.dsp.frame import BANDS, CORE_BINS
 from rtmask.dsp.gain import GAIN_RULE, soft_gain
-from rtmask.dsp.held import pass_held_note
 from rtmask.dsp.keypad import pass_keypad_tones
 from rtmask.dsp.neighbourhood import smooth_probability
 from rtmask.dsp.state import frame_of, group_of, oldest_slot, sequence_of
@@ -82,10 +81,8 @@ def _decide_gain(state: Record, plan: Record, estimator: Record, group: int) -> 
             band_mask[c] = _divide_odds(probability[c], estimator.tuned_odds)
         bands_to_bins(plan.bands, band_mask, floats_at(state.gain_work.bin_cues.mask))
         rule = record_at(estimator.gain_rule, GAIN_RULE)
-        soft_gain(rule, sequence.cues, state.gain_work, frame, state.hops_per_step, gain)
-        if frame.held:
-            pass_held_note(frame, gain, CORE_BINS)
-        decided_bins, voice_probability = CORE_BINS, sequence.cues.voice_probability
+        voice_probability = soft_gain(rule, sequence.gain, state.gain_work, frame, state.hops_per_step, gain)
+        decided_bins = CORE_BINS
 
     if state.binary:
         for c in lanes(BANDS):

@@ -51,7 +51,7 @@ def follow_noise(floors: Record, plan: Record, frame: Record) -> None:
     upper, lower, bins = floors.upper, floors.lower, min(plan.frame_samples // 2, CORE_BINS)
     under = share_under(frame.power, UNDER, upper.noise_power, bins) if floors.trusted_frames else 0
     floors.muted = under > (COVERED_SHARE if floors.muted else DROPPED_SHARE)
-    frame.held = False
+    frame.held, frame.muted = False, floors.muted
     if floors.muted:
         _follow_lower(floors, plan, frame, bins)
     else:
@@ -76,7 +76,7 @@ def _follow_upper(floors: Record, plan: Record, frame: Record, bins: int, is_fal
     verdict = guard_held_note(floors.held, power, noise_power, plan.bins)
     frame.held = verdict == NOTE
     if verdict == MACHINE:
-        floors.age_frames = 0
+        floors.age_frames = floors.leap.frames = 0
     if finds_new_floor(floors.leap, power, noise_power, bins, plan.bins) and not frame.held:
         copy(floats_at(upper), floats_at(floors.lower), _TRACKER_FLOATS)
         raise_to_minimum(floors.leap.minimum, noise_power, plan.bins)
@@ -100,4 +100,4 @@ def _follow_lower(floors: Record, plan: Record, frame: Record, bins: int) -> Non
     floors.doubtful_frames += total(snr_sum) > LOUD_SNR * bins and not is_release
     if floors.doubtful_frames > STOPPED_FRAMES:
         copy(floats_at(floors.lower), floats_at(floors.upper), _TRACKER_FLOATS)
-        floors.muted, floors.knows_lower, floors.trusted_frames = False, False, 0
+        floors.muted, floors.knows_lower, floors.trusted_frames, floors.age_frames = False, False, 0, 0

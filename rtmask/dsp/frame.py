@@ -24,6 +24,7 @@ FRAME = layout(
     # What an estimator is given.
     age_frames="i8",  # 16 ms steps with sound since the start or a new noise floor, counting this one.
     audible="?",  # Neither digital silence nor a mute's floor.
+    muted="?",  # The noise is that of a mute or a closed gate.
     held="?",  # A note has been held for longer than a spoken vowel.
     channels="i8",
     spectra="i8",  # The address of the channels' spectra, one after another, while the estimator runs.

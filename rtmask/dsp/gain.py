@@ -1,14 +1,17 @@
 """From the 25-band mask to a gain per bin that sounds good.
 
 Bands cannot resolve harmonics, so the mask is one of several cues to each bin's SNR. As in Cohen & Berdugo's
-(2001) gain, others say whether the bin's neighbours and the whole frame hold speech. A piecewise linear
-function of the cues gives the gain's log odds. Its constants, the gain rule, are fitted with each model.
+(2001) gain, others say whether the bin's neighbours and the whole frame hold speech. Piecewise linear
+functions of the cues give the log odds of a voice, and of the gain. Their constants, the gain rule, are
+fitted with each model. A rule with no hinges for the gain, such as spp's, leaves it to `wiener_gain`.
 """
 
 import numpy as np
 
-from rtmask.dsp.cues import BIN_CUES, FRAME_CUES, measure_cues
+from rtmask.dsp.cues import BIN_CUES, CUE_MEMORY, FRAME_CUES, measure_cues
 from rtmask.dsp.frame import CORE_BINS
+from rtmask.dsp.held import pass_held_note
+from rtmask.dsp.wiener import WIENER, measure_snr, pass_clear_sound, wiener_gain
 from rtmask.kernels.functions import copy, sigmoid
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout
@@ -25,30 +28,44 @@ GAIN_RULE = layout(
     voice_frame_weights=("f4", (FRAME_CUE_COUNT, HINGES)),
     voice_weights=("f4", HINGES),
     voice_offset_weights=("f4", (HINGES, HINGES)),
+    clear_slope="f4",  # How far `pass_clear_sound` opens the gain for each neper.
 )
+GAIN_MEMORY = layout(cues=CUE_MEMORY, wiener=WIENER)
 GAIN_WORK = layout(bin_cues=BIN_CUES, offsets=("f4", HINGES), voice_hinges=("f4", HINGES))
 
 
-@kernel
+@inline
 def soft_gain(
     rule: Record, memory: Record, work: Record, frame: Record, hops_per_step: int, gain: Floats
-) -> None:
-    """Fill the core bins of `gain`, and `memory.voice_probability`. `work.bin_cues.mask` holds the mask."""
-    measure_cues(memory, frame, hops_per_step, work.bin_cues)
-    frame_cues, bin_cues = floats_at(memory.frame_cues), floats_at(work.bin_cues)
+) -> float:
+    """Fill the core bins of `gain`, given `work.bin_cues.mask`. Returns the probability of a voice."""
+    earlier_voice = memory.cues.voice_probability
+    measure_cues(memory.cues, frame, hops_per_step, work.bin_cues)
+    frame_cues = floats_at(memory.cues.frame_cues)
+    work.voice_hinges[at(0)] = maximum(_product(rule.voice_frame_weights, frame_cues, FRAME_CUE_COUNT), 0)
+    voice = memory.cues.voice_probability = np.float32(
+        1 / (1 + np.exp(-total(rule.voice_weights[at(0)] * work.voice_hinges[at(0)])))
+    )
 
-    voice_hinges = maximum(_product(rule.voice_frame_weights, frame_cues, FRAME_CUE_COUNT), 0)
-    memory.voice_probability = 1 / (1 + np.exp(-total(rule.voice_weights[at(0)] * voice_hinges)))
-    work.voice_hinges[at(0)] = voice_hinges
+    measure_snr(memory.wiener, frame, earlier_voice)
+    if total(abs(rule.hinge_weights[at(0)])):
+        _fitted_gain(rule, work, frame_cues, gain)
+    else:
+        wiener_gain(memory.wiener, voice, gain)
+    pass_clear_sound(memory.wiener, frame, earlier_voice, rule.clear_slope, gain)
+    if frame.held:
+        pass_held_note(frame, gain, CORE_BINS)
+    return voice
+
+
+@kernel
+def _fitted_gain(rule: Record, work: Record, frame_cues: Floats, gain: Floats) -> None:
     work.offsets[at(0)] = _product(rule.frame_weights, frame_cues, FRAME_CUE_COUNT) + _product(
         rule.voice_offset_weights, floats_at(work.voice_hinges), HINGES
     )
-
     copy(floats_at(rule.bin_bias), gain, CORE_BINS)
     for j in range(0, HINGES, 4):
-        heights = rule.hinge_weights
-        if heights[j] or heights[j + 1] or heights[j + 2] or heights[j + 3]:  # A smaller rule costs less.
-            _add_four_hinges(rule, j, floats_at(work.offsets), bin_cues, gain)
+        _add_four_hinges(rule, j, floats_at(work.offsets), floats_at(work.bin_cues), gain)
     for k in lanes(CORE_BINS):
         gain[k] = sigmoid(gain[k])
 

@@ -63,7 +63,5 @@ def _rests(leap: Record, power: Floats, noise_power: Floats, heard_bins: int, bi
         power, UNDER_FLOOR, lowest, heard_bins
     )
     leap.floor_frames += on_floor > ON_FLOOR_SHARE
-    if leap.floor_frames < ON_FLOOR_FRAMES:
-        return False
-    leap.frames = 0
-    return share_under(noise_power, 1, lowest, heard_bins) > 2 * HARDLY_ANY  # Else it has been followed.
+    leap.frames *= leap.floor_frames < ON_FLOOR_FRAMES
+    return leap.frames == 0

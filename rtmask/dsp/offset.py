@@ -28,7 +28,7 @@ def _sounding(samples: Floats, count: int) -> tuple[int, int]:
 
 
 @inline
-def measure_offset(memory: Record, plan: Record, samples: Floats) -> float:
+def measure_offset(memory: Record, plan: Record, samples: Floats) -> np.float32:
     """The frame's weighted mean if the means keep their sign, else 0, so that other audio is left alone."""
     sums, squares = full(0), full(0)
     for n in lanes(plan.frame_samples):
@@ -46,7 +46,7 @@ def measure_offset(memory: Record, plan: Record, samples: Floats) -> float:
 
 
 @kernel
-def draw_offset(offset: float, samples: Floats, count: int, signal: Floats) -> None:
+def draw_offset(offset: np.float32, samples: Floats, count: int, signal: Floats) -> None:
     """Fill `signal` with the offset, over the span in which `samples` sound."""
     first, stop = _sounding(samples, count)
     for n in range(count):

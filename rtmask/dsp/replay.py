@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from rtmask.dsp.blocks import exchange
 from rtmask.dsp.plan import PLAN
 from rtmask.dsp.state import STATE
@@ -17,7 +19,7 @@ def remove_hops(state_address: int, samples: Any, removals: Any) -> None:
         block = skip(samples, hop * state.hop_samples * state.channels)
         exchange(state, block, block, state.hop_samples, state.channels)
         for channel in range(state.channels):
-            transform(state, plan, channel, 0.0)
+            transform(state, plan, channel, np.float32(0))
             removal = row(state.removal, channel)
             for k in range(removals.shape[1]):
                 removal[k] = removals[hop, k]

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmask.dsp.cues import CUE_MEMORY
 from rtmask.dsp.fft import scratch_floats, spectrum_floats
 from rtmask.dsp.floors import FLOORS
 from rtmask.dsp.frame import BINS, FRAME, PER_BAND, PER_BIN
-from rtmask.dsp.gain import GAIN_WORK
+from rtmask.dsp.gain import GAIN_MEMORY, GAIN_WORK
 from rtmask.dsp.keypad import KEYPAD
 from rtmask.dsp.neighbourhood import NEIGHBOURHOOD
 from rtmask.dsp.offset import OFFSET
@@ -48,7 +47,7 @@ GROUP = layout(
 
 # Stages build on the frame 16 ms before. A short delay has several hops in that time, and so several
 # interleaved sequences of frames. This is what the stages remember of one.
-SEQUENCE = layout(floors=FLOORS, cues=CUE_MEMORY, keypad=KEYPAD, upper_band=UPPER_BAND, stereo=STEREO)
+SEQUENCE = layout(floors=FLOORS, gain=GAIN_MEMORY, keypad=KEYPAD, upper_band=UPPER_BAND, stereo=STEREO)
 
 _TABLES = (
     *("channel_records", "group_records", "sequences", "frames"),

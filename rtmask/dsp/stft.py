@@ -29,7 +29,7 @@ def spectrum_of(state: Record, channel: int, slot: int) -> Floats:
 
 
 @inline
-def transform(state: Record, plan: Record, channel: int, dc_offset: float) -> Floats:
+def transform(state: Record, plan: Record, channel: int, dc_offset: np.float32) -> Floats:
     """The spectrum of a channel's newest frame, less an offset."""
     channel_of(state, channel).offset.by_slot[state.newest_slot] = dc_offset
     spectrum, samples = (

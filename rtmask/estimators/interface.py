@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rtmask.dsp.frame import FRAME
 from rtmask.dsp.gain import GAIN_RULE
 from rtmask.dsp.plan import PLAN
+from rtmask.dsp.wiener import WIENER_ATTENUATION_DB
 from rtmask.kernels.jit import c_entry
 from rtmask.kernels.memory import allocate, layout
 
@@ -25,8 +26,9 @@ class Estimator:
 
     `estimate(plan, frame, memory, weights)` is a plain function in kernel style, which is compiled on first
     use. It reads `frame.power`, `frame.noise_power`, `frame.presence` and `frame.spectra`, and fills
-    `frame.band_probability`. It is called for every 16 ms that is not digital silence, with memory that
-    starts as zeros. Each channel has its own memory, unless the channels are linked.
+    `frame.band_probability`. It is called for every 16 ms that is not silence. Its memory starts as zeros,
+    and unless it gives its own gain, does so again when the noise floor changes abruptly. Each channel has
+    its own memory, unless the channels are linked.
     """
 
     name: str
@@ -38,7 +40,7 @@ class Estimator:
     gives_gain: bool = False  # It also fills `frame.gain` and `frame.voice_probability`.
     context_weight: float = 1.0  # Of the past frames and the other bands in the neighbourhood.
     future_weight: float = 1.0
-    max_attenuation_db: float = 30.0  # The default.
+    max_attenuation_db: float = 30.0  # The default, for a gain of its own or a fitted one.
 
     @functools.cached_property
     def address(self) -> int:
@@ -57,6 +59,12 @@ class Model:
     weights: NDArray[Any]  # One record of the type `estimator.weights`.
     thresholds: NDArray[np.float32]  # For a lookahead of 0, 1 and 2.
     gain_rule: NDArray[Any]  # One GAIN_RULE record.
+
+    @property
+    def max_attenuation_db(self) -> float:
+        """The default."""
+        is_fitted = self.estimator.gives_gain or self.gain_rule["hinge_weights"].any()
+        return self.estimator.max_attenuation_db if is_fitted else WIENER_ATTENUATION_DB
 
     @classmethod
     def blank(cls, estimator: Estimator) -> "Model":

@@ -17,7 +17,7 @@ from rtmask.dsp.frame import BANDS, CORE_RATE_HZ, FRAME_MS
 from rtmask.estimators import find
 from rtmask.estimators.interface import Estimator, Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 64_000_000
 
 _PACKAGE = Path(__file__).parents[1]
@@ -113,6 +113,10 @@ def _read(archive: zipfile.ZipFile, wanted: str | None) -> Model:
     if (settings := json.loads(str(stored("settings")))) != _settings(model.estimator):
         raise _Refusal(f"was trained for other settings: {settings}")
     for key, target in _arrays(model).items():
+        if (
+            version == 1 and key == "gain_rule.clear_slope"
+        ):  # New in format 2. At 0, the model sounds as it did.
+            continue
         values = stored(key)
         if values.shape != target.shape or values.dtype != target.dtype or not np.isfinite(values).all():
             raise _Refusal(f"is damaged: its array {key!r} has the wrong shape, type or values")

@@ -36,7 +36,7 @@ def test_a_pickled_stream_carries_its_model(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer than this rtmask"),
+        ({"format_version": 3}, "newer than this rtmask"),
         ({"estimator": "gmm"}, "for the estimator 'gmm', not 'spp'"),
         ({"settings": '{"rate_hz": 8000}'}, "trained for other settings"),
         ({"thresholds": None}, "damaged"),

@@ -127,7 +127,7 @@ def test_a_file_without_upper_layers_opens_and_runs_its_core_as_ever(tmp_path):
         np.savez(tmp_path / "part.npz", **{name: arrays[name] for name in arrays if "upper_gain" not in name})
     assert (len(core), core["format_version"], core["weights.lstm_1.weights"].shape) == (
         46,
-        1,
+        2,
         (48, 192, 16, 2),
     )
     np.testing.assert_array_equal(

@@ -83,3 +83,25 @@ def test_the_binary_mask_is_applied_above_the_floor(lookahead):
     frames = np.fft.irfft(stft(audio) * gain) * WINDOW
     out = rtmask.enhance(audio, RATE, mask="binary", max_attenuation=20, lookahead=lookahead)
     np.testing.assert_allclose(out[256:-256], (frames[:-1, 256:] + frames[1:, :256]).ravel(), atol=1e-6)
+
+
+def test_the_soft_gain_is_the_decision_directed_one_or_the_clear_sound_s():
+    engine, audio = Engine(RATE, 1, Options()), noisy(2.048)
+    steady = speech_snr = restlessness = earlier_pause = 0
+    for age, hop in enumerate(audio.reshape(-1, 256), 1):
+        engine.trace(hop)
+        power, tracked = (engine.frame[name][:256].astype(float) for name in ("power", "noise_power"))
+        steady += (tracked - steady) * (
+            np.where(tracked > steady, 0.01 + 0.1 * earlier_pause, 0.2) if age > 30 else 1
+        )
+        gamma = np.clip(power / steady, 1e-3, 1e5)
+        xi = 0.98 * speech_snr + 0.02 * np.maximum(0.4 * gamma - 1, 0) + 0.003
+        speech_snr = (xi / (1 + xi)) ** 2 * 0.4 * gamma
+        wiener = (0.3 + 0.7 * engine.voice_probability**0.5) * np.sqrt(xi / (1 + xi))
+        around = np.convolve(np.log(gamma + 0.3), np.ones(9) / 9, "same")
+        restlessness += (0.002 + 0.015 * (earlier_pause if age > 1 else 1)) * (
+            np.minimum(abs(around), 1.5) - restlessness
+        )
+        clear = 0.53 * (around - 0.8 - 8 * np.maximum(restlessness - 0.4, 0))
+        np.testing.assert_allclose(engine.gain, np.maximum((wiener - 0.1) / 0.9, clear).clip(0, 1), atol=2e-3)
+        earlier_pause = (1 - engine.voice_probability) ** 2

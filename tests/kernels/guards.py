@@ -77,7 +77,12 @@ def allocate(dtype, count=1):
 
 def spread_rows(state, blank):
     """A stream's blank state with a canary after every row."""
-    records = {"group_records": state.GROUP, "sequences": state.SEQUENCE, "frames": state.FRAME}
+    records = {
+        "channel_records": state.CHANNEL,
+        "group_records": state.GROUP,
+        "sequences": state.SEQUENCE,
+        "frames": state.FRAME,
+    }
     header = np.ndarray(1, state.STATE, blank.copy())
     places = {name: state.STATE.fields[name][1] for name in state._TABLES}
     starts = sorted((place + header[name]["offset_bytes"].item(), name) for name, place in places.items())

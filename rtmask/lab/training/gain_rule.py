@@ -16,18 +16,21 @@ from rtmask.estimators.interface import Model
 from rtmask.kernels.memory import allocate
 from rtmask.lab.corpus import Signal
 from rtmask.lab.training.examples import draw_example, draw_first_word, stack
-from rtmask.lab.training.loss import LossWeights, sound_loss
+from rtmask.lab.training.loss import LossWeights, dot, sound_loss
 from rtmask.lab.training.scenes import Scenes
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
 
 DELAYS_MS = [32, 32, 32, 8]  # Of a batch's clips.
-WEIGHTS = LossWeights(first_word=8.0)
+WEIGHTS = LossWeights(first_word=0.0)
+LOST_VOICE_WEIGHT, LEFT_NOISE_WEIGHT = 10.0, 2.0
+AFFORDABLE_NEPERS = 0.2
+CLEAR_SLOPE = 1.0  # A fitted gain shuts out whispers, so it needs more than the 0.53 of spp's.
 VOICE_WEIGHT = 2.0
 POOLED_BATCHES = 150
 USES_PER_BATCH = 3
 LEARNING_RATE = 0.008
-_FIELDS = GAIN_RULE.names or ()
+_FIELDS = [name for name in GAIN_RULE.names or () if name != "clear_slope"]
 
 
 def gain_cues(model: Model, noisy: Signal, rate: int, delay_ms: int) -> NDArray[np.float32]:
@@ -37,7 +40,7 @@ def gain_cues(model: Model, noisy: Signal, rate: int, delay_ms: int) -> NDArray[
 
 
 def apply_rule(rule: dict[str, torch.Tensor], cues: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """`rtmask.dsp.gain.soft_gain` with gradients: (frames, cues) to the gain and the voice's log odds."""
+    """`rtmask.dsp.gain`'s rule with gradients: (frames, cues) to the gain and the voice's log odds."""
     bin_cues, frame_cues = (
         cues[:, :-FRAME_CUE_COUNT].reshape(-1, BIN_CUE_COUNT, CORE_BINS),
         cues[:, -FRAME_CUE_COUNT:],
@@ -47,6 +50,19 @@ def apply_rule(rule: dict[str, torch.Tensor], cues: torch.Tensor) -> tuple[torch
     hinges = torch.baddbmm(offsets, rule["bin_weights"].expand(len(cues), -1, -1), bin_cues).relu_()
     log_odds = torch.bmm(rule["hinge_weights"].expand(len(cues), 1, -1), hinges)[:, 0] + rule["bin_bias"]
     return torch.sigmoid(log_odds), voice_hinges @ rule["voice_weights"]
+
+
+def _frame_loss(masked: torch.Tensor, noisy: torch.Tensor, clean: torch.Tensor, floor: float) -> torch.Tensor:
+    """What the ear minds at any level, and a loss over whole clips overlooks.
+
+    A frame in which the voice leads must keep its level, be it a whisper or a word's start. A pause in which
+    the noise is no louder than usual must lie on the floor.
+    """
+    kept, voice, noise = (dot(part, part).sum(2) + 1e-9 for part in (masked, clean, noisy - clean))
+    lost_voice = ((voice / kept).log() - AFFORDABLE_NEPERS).relu() * (voice > noise)
+    is_pause = (voice < 0.03 * noise) & (noise < 2 * noise.quantile(0.2, 0))
+    left_noise = (kept / (floor**2 * noise)).log().relu() * is_pause
+    return LOST_VOICE_WEIGHT * lost_voice.mean() + LEFT_NOISE_WEIGHT * left_noise.mean()
 
 
 def _examples(model: Model, scenes: Scenes, rng: np.random.Generator) -> Iterator[list[torch.Tensor]]:
@@ -67,20 +83,24 @@ def _examples(model: Model, scenes: Scenes, rng: np.random.Generator) -> Iterato
 def fit_gain_rule(
     model: Model, scenes: Scenes, *, steps: int = 2000, seed: int = 0, progress: Progress = no_progress
 ) -> None:
-    """Replace `model.gain_rule`, starting from it unless it is blank."""
+    """Replace `model.gain_rule`, starting from it, and from random values where it has none."""
     rng = np.random.default_rng(seed)
     start, model.gain_rule = model.gain_rule[0], allocate(GAIN_RULE)
     for name in _FIELDS:
         guess = rng.normal(0, 0.2 * (name != "bin_bias"), start[name].shape)
-        model.gain_rule[name] = start[name] if start["hinge_weights"].any() else guess
+        model.gain_rule[name] = start[name] if start[name].any() else guess
+    model.gain_rule["clear_slope"] = CLEAR_SLOPE
     # The tensors share the model's memory, so the kernels always run the newest rule.
     rule = {name: torch.from_numpy(model.gain_rule[name][0]).requires_grad_() for name in _FIELDS}
     optimiser = torch.optim.Adam(rule.values(), fused=True)
     floor = 10 ** (-model.estimator.max_attenuation_db / 20)
     for step, (cues, noisy, clean, labels) in zip(range(steps), _examples(model, scenes, rng), strict=False):
         gain, voice = apply_rule(rule, cues.flatten(0, 1))
-        gain = floor + (1 - floor) * gain.reshape(len(cues), -1, 1, CORE_BINS)
-        loss = sound_loss(gain * noisy, noisy, clean, WEIGHTS)
+        gain = floor + (1 - floor) * gain.reshape(len(cues), -1, CORE_BINS)
+        masked = gain[:, :, None] * noisy
+        # The target keeps the noise at the floor, so that it is left even, and does not twinkle.
+        loss = sound_loss(masked, noisy, torch.lerp(clean, noisy, floor), WEIGHTS)
+        loss += _frame_loss(masked, noisy, clean, floor)
         loss += VOICE_WEIGHT * functional.binary_cross_entropy_with_logits(
             voice, labels[..., BANDS].flatten()
         )

@@ -1,5 +1,6 @@
 import logging
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,7 +52,8 @@ def test_short_sentences_are_held_out_whole():
 
 
 def test_the_gain_kernel_agrees_with_torch():
-    model, engine = shipped_model("spp"), Engine(RATE, 1, Options())
+    model = load_model(Path(__file__).parents[2] / "data/format-1/spp.npz")  # A fitted gain and nothing else.
+    engine = Engine(RATE, 1, Options(model=model))
     (gain,) = engine.trace(noisy(2), engine.gain)
     rule = {name: torch.tensor(model.gain_rule[name][0]) for name in model.gain_rule.dtype.names}
     np.testing.assert_allclose(
