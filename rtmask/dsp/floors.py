@@ -77,7 +77,10 @@ def _follow_upper(floors: Record, plan: Record, frame: Record, bins: int, is_fal
     frame.held = verdict == NOTE
     if verdict == MACHINE:
         floors.age_frames = floors.leap.frames = 0
-    if finds_new_floor(floors.leap, power, noise_power, bins, plan.bins) and not frame.held:
+    if (
+        finds_new_floor(floors.leap, power, noise_power, bins, plan.bins, upper.age_frames)
+        and floors.held.tonal_frames < VOWEL_FRAMES
+    ):
         copy(floats_at(upper), floats_at(floors.lower), _TRACKER_FLOATS)
         raise_to_minimum(floors.leap.minimum, noise_power, plan.bins)
         upper.age_frames = max(upper.age_frames, START_UP_FRAMES + 1)

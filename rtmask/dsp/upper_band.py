@@ -4,6 +4,8 @@ The treble's clear bins and its noisy bins each have a mean gain. An upper bin g
 a blend, so that no edge parts the two bands.
 """
 
+import numpy as np
+
 from rtmask.dsp.frame import BINS, PER_BIN, POWER_FLOOR
 from rtmask.kernels.functions import clip
 from rtmask.kernels.jit import inline, kernel
@@ -11,18 +13,20 @@ from rtmask.kernels.memory import Floats, Record, layout, skip
 from rtmask.kernels.simd import LANES, Vector, full, lanes, minimum, total
 
 TREBLE_BINS = 4 * LANES
-SNR_MEMORY = 0.4
-NOISE_SNR = 2.0  # Noise alone seldom has a smoothed posterior SNR above this.
+SNR_MEMORY = 0.5
+NOISE_SNR = 2.8  # Noise alone seldom has a smoothed posterior SNR above this.
 HIGHEST_SNR = 30.0
 LINE_OVER_TREBLE = 4.0  # Noise this far above the treble's is a whine, and goes however open the treble is.
 VOICE_BINS = 0.5  # How many clear bins the voice probability counts for, in a treble that has none.
+
+_FADE = np.exp(-np.arange(BINS, dtype=np.float32) / 96)  # Of the noise that the treble lets by: over 3 kHz.
 
 UPPER_BAND = layout(snr=("f4", BINS + 2 * LANES), smoothed_snr=PER_BIN)
 
 
 @inline
 def _clearness(memory: Record, snr: Floats, k: Vector) -> Vector:
-    """A Wiener gain. It smooths over five bins, but no neighbour lifts a bin that is noise itself."""
+    """A Wiener gain. The SNR is smoothed over five bins and over time, so that noise does not twinkle."""
     around = (snr[k - 2] + snr[k - 1] + snr[k] + snr[k + 1] + snr[k + 2]) * 0.2
     smoothed = memory.smoothed_snr[k] = around + SNR_MEMORY * (memory.smoothed_snr[k] - around)
     return clip(1 - NOISE_SNR / smoothed, 0, 1)
@@ -51,5 +55,5 @@ def extend_gain(
 
     for i in lanes(bins - first):
         k = i + first
-        under = noisy_gain * minimum(line_power / frame.noise_power[k], 1)
+        under = _FADE[i] * noisy_gain * minimum(line_power / frame.noise_power[k], 1)
         gain[k] = clip(under + _clearness(memory, snr, k) * (clear_gain - under), 0, 1)

@@ -93,3 +93,11 @@ def test_the_pauses_of_a_quiet_room_fall_by_15_db(snr_db):
     clean = np.tile(np.r_[talker(), silence(0.5)], 2)
     end_s = len(clean) / RATE
     assert change_db(clean + steady(end_s, -26 - snr_db), end_s - 0.75, end_s - 0.25) < -15
+
+
+@pytest.mark.parametrize("estimator", NAMES)
+@pytest.mark.parametrize("fade_s", [0.05, 0.15])
+def test_noise_that_fades_in_with_the_recording_is_down_within_a_second(estimator, fade_s):
+    """So do many encoders' and recorders' files."""
+    audio = steady(2, -35) * np.minimum(np.arange(2 * RATE) / (fade_s * RATE), 1) ** 8
+    assert change_db(audio, 1, 2, estimator=estimator) < -12
