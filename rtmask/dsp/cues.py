@@ -132,7 +132,7 @@ def _measure_bins(memory: Record, frame: Record, cues: Record) -> None:
 
 
 @inline
-def _mean(values: Floats, stretch: tuple[int, int]) -> float:
+def stretch_mean(values: Floats, stretch: tuple[int, int]) -> float:
     summed = full(0)
     for k in lanes(stretch[1]):
         summed += values[k + stretch[0]]
@@ -151,9 +151,9 @@ def _measure_frame(memory: Record, frame: Record, hops_per_step: int, bins: Reco
 
     cues, snr, loudness = memory.frame_cues, bins.posterior_snr, bins.loudness
     cues.low_snr, cues.middle_snr, cues.high_snr = (
-        2 * _mean(snr, LOW),
-        2 * _mean(snr, MIDDLE),
-        2 * _mean(snr, HIGH),
+        2 * stretch_mean(snr, LOW),
+        2 * stretch_mean(snr, MIDDLE),
+        2 * stretch_mean(snr, HIGH),
     )
     cues.ripple, cues.kept_ripple = total(ripple) / FULL_RIPPLE, total(kept_ripple) / FULL_KEPT_RIPPLE
     cues.speech_energy = (
@@ -163,12 +163,15 @@ def _measure_frame(memory: Record, frame: Record, hops_per_step: int, bins: Reco
     cues.recent_middle_snr = _smooth(cues.recent_middle_snr, cues.middle_snr, SNR_MEMORY)
     cues.recent_kept_ripple = _smooth(cues.recent_kept_ripple, cues.kept_ripple, RIPPLE_MEMORY)
     cues.recent_speech_energy = _smooth(cues.recent_speech_energy, cues.speech_energy, ENERGY_MEMORY)
-    cues.mask, cues.lasting_snr = _mean(bins.mask, VOICE), _mean(bins.lasting_snr, VOICE)
-    cues.noise_loudness = _mean(loudness, VOICE) - _mean(snr, VOICE)
-    cues.low_novelty, cues.middle_novelty = 2 * _mean(bins.novelty, LOW), 2 * _mean(bins.novelty, MIDDLE)
-    cues.restlessness = _mean(bins.restlessness, VOICE)
-    cues.bass_loudness, cues.lower_loudness = _mean(loudness, BASS), _mean(loudness, LOWER)
-    cues.upper_loudness, cues.high_loudness = _mean(loudness, UPPER), _mean(loudness, HIGH)
+    cues.mask, cues.lasting_snr = stretch_mean(bins.mask, VOICE), stretch_mean(bins.lasting_snr, VOICE)
+    cues.noise_loudness = stretch_mean(loudness, VOICE) - stretch_mean(snr, VOICE)
+    cues.low_novelty, cues.middle_novelty = (
+        2 * stretch_mean(bins.novelty, LOW),
+        2 * stretch_mean(bins.novelty, MIDDLE),
+    )
+    cues.restlessness = stretch_mean(bins.restlessness, VOICE)
+    cues.bass_loudness, cues.lower_loudness = stretch_mean(loudness, BASS), stretch_mean(loudness, LOWER)
+    cues.upper_loudness, cues.high_loudness = stretch_mean(loudness, UPPER), stretch_mean(loudness, HIGH)
     cues.youth = 2 * YOUTH_FRAMES / (frame.age_frames + YOUTH_FRAMES)
     cues.start_up = max(0, 1 - frame.age_frames / START_UP_FRAMES)
     cues.short_delay, cues.one = 1 - 1 / hops_per_step, 1

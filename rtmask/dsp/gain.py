@@ -51,7 +51,7 @@ def soft_gain(
     if total(abs(rule.hinge_weights[at(0)])):
         _fitted_gain(rule, work, frame_cues, gain)
     else:
-        wiener_gain(memory.wiener, voice, gain)
+        wiener_gain(memory.wiener, voice, memory.cues.speech_level, gain)
     pass_clear_sound(memory.wiener, frame, earlier_voice, rule.clear_slope, gain)
     if frame.held:
         pass_held_note(frame, gain, CORE_BINS)

@@ -71,7 +71,12 @@ def guard_held_note(memory: Record, power: Floats, noise_power: Floats, bins: in
     flux, crowding = _measure(memory, skip(power, FIRST_BIN), skip(noise_power, FIRST_BIN))
     roughness = min(flux / TONAL_FLUX, crowding / TONAL_CROWDING, ROUGHEST)
     if memory.past_opening or memory.tonal_frames > 1:  # The first two have nothing whole to compare with.
-        memory.roughness = roughness + ROUGHNESS_MEMORY * (memory.roughness - roughness)
+        kept = (
+            ROUGHNESS_MEMORY
+            if memory.past_opening
+            else min(1 - 2 / (memory.tonal_frames + 1), ROUGHNESS_MEMORY)
+        )
+        memory.roughness = roughness + kept * (memory.roughness - roughness)
     memory.tonal_frames = memory.tonal_frames + 1 if memory.roughness < 1 else 0
     memory.past_opening |= memory.tonal_frames == 0
     if memory.tonal_frames == 1:

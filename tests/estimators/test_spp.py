@@ -86,14 +86,13 @@ def test_the_binary_mask_is_applied_above_the_floor(lookahead):
 
 
 def test_the_soft_gain_is_the_decision_directed_one_or_the_clear_sound_s():
-    engine, audio = Engine(RATE, 1, Options()), noisy(2.048)
+    engine, audio = Engine(RATE, 1, Options()), noisy(3.2)
     steady = speech_snr = restlessness = earlier_pause = 0
     for age, hop in enumerate(audio.reshape(-1, 256), 1):
         engine.trace(hop)
         power, tracked = (engine.frame[name][:256].astype(float) for name in ("power", "noise_power"))
-        steady += (tracked - steady) * (
-            np.where(tracked > steady, 0.01 + 0.1 * earlier_pause, 0.2) if age > 30 else 1
-        )
+        rate = np.where(tracked > steady, 0.01 + 0.1 * earlier_pause, 0.2)
+        steady = steady + rate * (np.minimum(tracked, 30 * steady) - steady) if age > 30 else tracked
         gamma = np.clip(power / steady, 1e-3, 1e5)
         xi = 0.98 * speech_snr + 0.02 * np.maximum(0.4 * gamma - 1, 0) + 0.003
         speech_snr = (xi / (1 + xi)) ** 2 * 0.4 * gamma
@@ -103,5 +102,7 @@ def test_the_soft_gain_is_the_decision_directed_one_or_the_clear_sound_s():
             np.minimum(abs(around), 1.5) - restlessness
         )
         clear = 0.53 * (around - 0.8 - 8 * np.maximum(restlessness - 0.4, 0))
-        np.testing.assert_allclose(engine.gain, np.maximum((wiener - 0.1) / 0.9, clear).clip(0, 1), atol=2e-3)
+        if age > 90:  # Until then it is lenient, for a first word.
+            expected = np.maximum((wiener - 0.1) / 0.9, clear).clip(0, 1)
+            np.testing.assert_allclose(engine.gain, expected, atol=2e-3)
         earlier_pause = (1 - engine.voice_probability) ** 2

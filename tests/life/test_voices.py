@@ -7,6 +7,7 @@ import rtmask
 from rtmask.engine import Engine
 from rtmask.estimators import NAMES
 from rtmask.estimators.interface import Estimator, Model
+from rtmask.lab.scores import sound_scores
 from rtmask.lab.training.synthetic import tones
 from rtmask.options import Options
 from tests.life.sounds import (
@@ -123,3 +124,10 @@ def test_only_a_keypad_counts_as_one():
         key(pair, 0.3, RATE) for pair in ((697, 941), (770 * 1.04, 1336), (852, 1477 * 0.96), (440, 1209))
     ]
     assert not any(map(opens, others))
+
+
+@pytest.mark.parametrize("estimator", NAMES)
+@pytest.mark.parametrize("start_s", [0, 0.6, 2.2])
+def test_clean_speech_is_left_nearly_as_it_is(estimator, start_s):
+    clean = speech()[round(start_s * RATE) :]
+    assert sound_scores(clean, rtmask.enhance(clean, RATE, estimator=estimator)).pesq > 4
