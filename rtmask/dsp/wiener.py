@@ -31,7 +31,7 @@ HIDING_NEPERS, HIDDEN_NEPERS = 4.6, 9.2  # 20 and 40 dB, at the voice's peak.
 VOICE_MEMORY = 0.8
 # A recording may open in mid-word, with a first guess at the noise that is far too high.
 OPENING_FRAMES, DOUBTFUL_FRAMES = 7, 90
-UNSURE_VOICE, SURE_VOICE = 0.25, 0.45
+UNSURE_VOICE, SURE_VOICE = 0.3, 0.55
 
 SNR_OFFSET = 0.3  # With it, the mean log SNR of noise is about 0.
 CLEAR_NEPERS = 0.8
@@ -86,7 +86,7 @@ def _least_gain(memory: Record, voice_probability: float, speech_level: float) -
     peak_snr = speech_level - np.log(np.float32(stretch_mean(memory.noise_power, VOICE) * VOICE[1]))
     if memory.frames <= OPENING_FRAMES:  # The second frame, which is the first whole one, starts the mean.
         memory.opening_voice += (voice_probability - memory.opening_voice) / max(memory.frames - 1, 1)
-    opened_in_speech = _ramp(min(memory.opening_voice, 2 * voice), UNSURE_VOICE, SURE_VOICE)
+    opened_in_speech = _ramp(min(memory.opening_voice, voice), UNSURE_VOICE, SURE_VOICE)
     return max(
         _ramp(peak_snr, HIDING_NEPERS, HIDDEN_NEPERS) * voice,
         _ramp(memory.frames, DOUBTFUL_FRAMES, DOUBTFUL_FRAMES / 2) * opened_in_speech,
