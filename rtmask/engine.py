@@ -213,5 +213,7 @@ class Engine:
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         *arguments, memory, estimator_memory = saved
         Engine.__init__(self, *arguments)
+        if len(memory) != len(self._memory) - PROGRESS_START:
+            raise ValueError("this pickle is from another version of rtmask: make a new Stream")
         self._memory[PROGRESS_START:] = np.frombuffer(memory, np.uint8)
         self._estimator_memory.view(np.uint8)[:] = np.frombuffer(estimator_memory, np.uint8)
