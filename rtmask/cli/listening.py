@@ -13,6 +13,7 @@ import typer
 
 if TYPE_CHECKING:
     from rtmask.live.session import Session
+    from rtmask.live.take import Take
 
 Output = Annotated[
     str | None,
@@ -33,6 +34,7 @@ Force = Annotated[bool, typer.Option("--force", help="Let --record replace an ex
 
 STATUS_LINE_SECONDS = 10
 CLOSING_SECONDS = 30
+LONG_TAKE_SECONDS = 60
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -66,14 +68,24 @@ def on_stop_signal(handler: Any) -> Iterator[None]:
 
 def attend(session: "Session") -> None:
     """Run the session to its end, on the screen in a terminal and in plain lines elsewhere."""
+    from rtmask.files.source import AudioInfo
+    from rtmask.live.take import Take
+
     stopping: list[int] = []  # A signal handler must not take a lock, as setting an event does.
-    watchdog = threading.Timer(CLOSING_SECONDS, _give_up)
+    settings, take = session.settings, None
     with contextlib.ExitStack() as stack:
-        stack.callback(watchdog.cancel)
         stack.enter_context(on_stop_signal(lambda number, _: stopping.append(number)))
-        stack.enter_context(session.running())
+        if settings.record:
+            info = AudioInfo(session.relay.rate, session.relay.engine.channels)
+            take = stack.enter_context(Take(settings.record, info, force=settings.force))
+            stack.callback(_announce_saving, session)
+        watchdog = threading.Timer(CLOSING_SECONDS, _give_up, [take])
+        stack.callback(watchdog.cancel)  # Before the take is saved, which may take longer.
+        stack.enter_context(session.running(take.write if take else None))
         stack.callback(watchdog.start)
         print(*session.ports, sep="\n", flush=True)
+        if take:
+            print(f"Record: {take.path}, which becomes {take.target} at the end", flush=True)
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             from rtmask.cli.screen import frames
 
@@ -86,13 +98,21 @@ def attend(session: "Session") -> None:
                     break
     _print_notices(session)
     print(f"Stopped after {_status(session)}.")
-    if session.settings.record:
-        print(f"Saved {session.settings.record}")
+    if take:
+        print(f"Saved {take.path}")
 
 
-def _give_up() -> None:
+def _announce_saving(session: "Session") -> None:
+    if session.heard_frames > LONG_TAKE_SECONDS * session.relay.rate:
+        with contextlib.suppress(OSError):  # The terminal may be closed.
+            print(f"Saving {session.settings.record}...", flush=True)
+
+
+def _give_up(take: "Take | None") -> None:
     """Closing a stream on a frozen sound server never returns, and no signal interrupts it."""
-    print("rtmask: the sound device does not answer. Restart it, or its server", file=sys.stderr, flush=True)
+    kept = f". The recording is in {take.path}" if take else ""
+    with contextlib.suppress(OSError):
+        print(f"rtmask: the sound device does not answer. Restart it, or its server{kept}", file=sys.stderr)
     os._exit(1)
 
 

@@ -1,14 +1,13 @@
-"""A relay on real devices, and the thread that looks after it: all that the callbacks must not do."""
+"""A relay on real devices, and the threads that look after it: all that the callbacks must not do."""
 
 import contextlib
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rtmask.files.source import AudioInfo, Write
-from rtmask.files.writing import create_audio
+from rtmask.files.source import Write
 from rtmask.live.callback import capture, render
 from rtmask.live.devices import Device, Port
 from rtmask.live.limiter import FADE_OUT_SECONDS
@@ -35,8 +34,7 @@ class Session:
             self.ports.insert(0, self._port(microphone, relay.microphone_rate, 1, capture, "captured"))
         self.routes: dict[Port, Route] = {}
         self._error: BaseException | None = None
-        self._write: Write | None = None
-        self._recorded_frames = 0
+        self._silent = threading.Event()
 
     def _port(self, device: Device, rate: int, channels: int, callback: Any, tally: str) -> Port:
         relay, buffer_ms = self.relay, self.settings.buffer_ms
@@ -68,13 +66,9 @@ class Session:
         return f"delay {masking_ms:.0f} ms + about {devices_ms:.0f} ms in devices"
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[Self]:
+    def running(self, write: Write | None = None) -> Iterator[Self]:
+        """`write` is given all that is heard."""
         with contextlib.ExitStack() as stack:
-            if self.settings.record:
-                info = AudioInfo(self.relay.rate, self.relay.engine.channels)
-                self._write = stack.enter_context(
-                    create_audio(self.settings.record, info, force=self.settings.force)
-                )
             server = stack.enter_context(connection("rtmask"))
             for port in self.ports:
                 stack.callback(port.close)
@@ -84,46 +78,58 @@ class Session:
             for port, route in self.routes.items():
                 port.name += f" ({route.device.description})" if route.device else ""
             self.prepare()
-            thread = threading.Thread(target=self._look_after, daemon=True)
+            # A thread for each job, so that a frozen server or a slow disk holds up no other.
+            threads = [self._thread(self._look_after), self._thread(self._watch_routes)]
+            if write:
+                threads.append(self._thread(self._keep_recording, write))
             self.relay.state["running"] = True
-            thread.start()
+            for thread in threads:
+                thread.start()
             try:
                 yield self
-            except (OSError, KeyboardInterrupt) as error:  # Such as a closed terminal. The recording is kept.
+            except (OSError, KeyboardInterrupt) as error:  # Such as a closed terminal.
                 self._error = self._error or error
             finally:
                 self.done.set()
-                thread.join()
+                if self.relay.state["running"]:
+                    self.relay.limiter["muted"] = True
+                    time.sleep(FADE_OUT_SECONDS + self.output.latency_seconds)
+                self.last_frame = self.heard_frames  # The silence while the devices close does not count.
+                self._silent.set()
+                for thread in threads:
+                    thread.join()
         if self._error:
             raise self._error
 
-    def _look_after(self) -> None:
-        try:
-            while not self.done.wait(TICK_SECONDS):
-                for port, route in self.routes.items():
-                    if not route.intact():
-                        raise port.gone()
-                for port in self.ports:
-                    port.tend(TICK_SECONDS)
-                self.tend()
-                self._record()
-                if self.heard_frames == self.last_frame:
-                    break
-        except Exception as error:
-            self._error = error
-        try:
-            self.relay.limiter["muted"] = True
-            time.sleep(FADE_OUT_SECONDS + self.output.latency_seconds)
-            self.last_frame = self.heard_frames  # The silence while the devices close does not count.
-            self._record()
-        except Exception as error:
-            self._error = self._error or error
-        self.done.set()
+    def _thread(self, job: Callable[..., None], *arguments: Any) -> threading.Thread:
+        def run() -> None:
+            try:
+                job(*arguments)
+            except Exception as error:
+                self._error = self._error or error
+            self.done.set()
 
-    def _record(self) -> None:
-        if self._write and (stop := self.heard_frames) > self._recorded_frames:
-            block = self.relay.heard.read(self._recorded_frames, stop)
-            if self.relay.heard.written - self._recorded_frames > self.relay.heard.length:
-                raise OSError(f"{self.settings.record} ends early: the disk could not keep up")
-            self._recorded_frames = stop
-            self._write(block)
+        return threading.Thread(target=run, daemon=True)
+
+    def _look_after(self) -> None:
+        while not self.done.wait(TICK_SECONDS) and self.heard_frames != self.last_frame:
+            for port in self.ports:
+                port.tend(TICK_SECONDS)
+            self.tend()
+
+    def _watch_routes(self) -> None:
+        while not self.done.wait(TICK_SECONDS):
+            for port, route in self.routes.items():
+                if not route.intact():
+                    raise port.gone()
+
+    def _keep_recording(self, write: Write) -> None:
+        ring, start, ended = self.relay.heard, 0, False
+        while not ended:
+            ended = self._silent.wait(TICK_SECONDS)
+            if (stop := self.heard_frames) > start:
+                block = ring.read(start, stop)
+                if ring.written - start > ring.length:
+                    raise OSError("cannot go on recording: the disk could not keep up")
+                write(block)
+                start = stop

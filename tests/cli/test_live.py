@@ -79,11 +79,29 @@ def test_a_howl_is_muted_with_a_message(server):
 @pytest.mark.parametrize("lost", ["headphones", "microphone", "server"])
 def test_a_lost_device_ends_it_with_one_line_and_keeps_the_recording(server, lost):
     live = server.start(*LIVE, "--record", "heard.wav").wait_for("Masking")
+    wait_until(lambda: soundfile.info(server.folder / "heard.unfinished.wav").frames)
     server.process.kill() if lost == "server" else server.unplug(lost)
     assert live.finish() == 1
     assert re.fullmatch(r"rtmask: the \w+ device .* went away.*", live.text.splitlines()[-1])
     assert lost == "server" or lost.capitalize() in live.text.splitlines()[-1]
     assert "ALSA" not in live.text and soundfile.info(server.folder / "heard.wav").samplerate == 44100
+
+
+@pytest.mark.parametrize("fate", ["kill", "frozen server", "clash"])
+def test_a_take_survives(server, fate):
+    impatient = patched("import rtmask.cli.listening as it; it.CLOSING_SECONDS = 1")
+    take, target = server.folder / "talk.unfinished.wav", server.folder / "talk.m4a"
+    program = impatient if fate == "frozen server" else RTMASK
+    live = server.start(*LIVE, "--rate", 16000, "--record", target.name, program=program).wait_for("Masking")
+    wait_until(lambda: take.stat().st_size > 40_000)
+    if fate == "frozen server":
+        server.process.send_signal(signal.SIGSTOP)
+    if fate == "clash":
+        target.write_text("mine")
+    status = live.finish(signal.SIGKILL if fate == "kill" else signal.SIGTERM)
+    assert fate == "kill" or (status == 1 and live.text.endswith(f"The recording is in {take.name}\n"))
+    assert len(soundfile.read(take)[0]) > 16000 and not list(server.folder.glob(".*.part"))
+    assert target.read_text() == "mine" if fate == "clash" else not target.exists()
 
 
 def test_the_virtual_microphone_carries_the_voice_and_is_removed_even_after_a_crash(server):
