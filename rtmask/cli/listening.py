@@ -33,7 +33,7 @@ Record = Annotated[Path | None, typer.Option("--record", metavar="FILE", help="S
 Force = Annotated[bool, typer.Option("--force", help="Let --record replace an existing file.")]
 
 STATUS_LINE_SECONDS = 10
-CLOSING_SECONDS = 30
+CLOSING_SECONDS, FAILED_CLOSING_SECONDS = 30, 3
 LONG_TAKE_SECONDS = 60
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -79,10 +79,9 @@ def attend(session: "Session") -> None:
             info = AudioInfo(session.relay.rate, session.relay.engine.channels)
             take = stack.enter_context(Take(settings.record, info, force=settings.force))
             stack.callback(_announce_saving, session)
-        watchdog = threading.Timer(CLOSING_SECONDS, _give_up, [take])
-        stack.callback(watchdog.cancel)  # Before the take is saved, which may take longer.
+        closing = stack.enter_context(contextlib.ExitStack())  # Ends before the take is saved, which is slow.
         stack.enter_context(session.running(take.write if take else None))
-        stack.callback(watchdog.start)
+        stack.callback(lambda: closing.enter_context(_watchdog(session, take)))
         print(*session.ports, sep="\n", flush=True)
         if take:
             print(f"Record: {take.path}, which becomes {take.target} at the end", flush=True)
@@ -108,12 +107,33 @@ def _announce_saving(session: "Session") -> None:
             print(f"Saving {session.settings.record}...", flush=True)
 
 
-def _give_up(take: "Take | None") -> None:
-    """Closing a stream on a frozen sound server never returns, and no signal interrupts it."""
-    kept = f". The recording is in {take.path}" if take else ""
-    with contextlib.suppress(OSError):
-        print(f"rtmask: the sound device does not answer. Restart it, or its server{kept}", file=sys.stderr)
-    os._exit(1)
+@contextlib.contextmanager
+def _watchdog(session: "Session", take: "Take | None") -> Iterator[None]:
+    """Ends the program if the block hangs.
+
+    PortAudio never returns from closing a stream whose server is frozen, or that PipeWire has ended, and no
+    signal interrupts it.
+    """
+
+    def give_up() -> None:
+        error = session.error or OSError("the sound device does not answer. Restart it, or its server")
+        try:
+            if take:
+                take.finish(error)
+        except OSError as with_take:
+            error = with_take
+        finally:
+            with contextlib.suppress(OSError):
+                print(f"rtmask: {error}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+    timer = threading.Timer(FAILED_CLOSING_SECONDS if session.error else CLOSING_SECONDS, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def _status(session: "Session") -> str:

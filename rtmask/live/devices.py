@@ -12,6 +12,9 @@ COMMON_RATES_HZ = (48_000, 44_100, 32_000, 16_000, 8_000)
 STARTING_SECONDS = 0.2  # A new stream's first calls are irregular, and now and then it dies.
 STALLED_SECONDS = 3
 ATTEMPTS = 4
+WASAPI = "Windows WASAPI"
+# These know a device by its place in a list that shifts, or stand for whichever is the default.
+SHIFTING_HOSTS = ("MME", "Windows DirectSound")
 
 
 class NoDeviceError(OSError):
@@ -42,7 +45,10 @@ class Device:
     default_rate: int
 
     def _parameters(self, rate: int, channels: int) -> dict[str, Any]:
-        return {"device": self.index, "samplerate": rate, "channels": channels, "dtype": "float32"}
+        parameters = {"device": self.index, "samplerate": rate, "channels": channels, "dtype": "float32"}
+        if self.host == WASAPI:  # Or it takes only the mixer's own rate and channels.
+            parameters["extra_settings"] = portaudio().WasapiSettings(auto_convert=True)
+        return parameters
 
     def accepts(self, rate: int, channels: int) -> bool:
         try:
@@ -76,6 +82,10 @@ def list_devices(kind: Kind) -> list[Device]:
 
 
 def default_index(kind: Kind) -> int:
+    """On Windows, PortAudio's own is MME's, which is slow and follows the default to the loudspeakers."""
+    for host in portaudio().query_hostapis():
+        if host["name"] == WASAPI and (index := host[f"default_{kind}_device"]) >= 0:
+            return int(index)
     return int(portaudio().default.device[kind])
 
 
@@ -103,7 +113,7 @@ def find_device(kind: Kind, query: str | None) -> Device:
 
 
 class Port:
-    """A stream that runs a C callback on one device, and is opened again if it dies.
+    """A stream that runs a C callback on one device.
 
     `tally` is the record in which the callback counts its frames.
     """
@@ -160,19 +170,24 @@ class Port:
         self._seen_frames = frames
         return bool(self._stream.active) and self._stalled_seconds < STALLED_SECONDS
 
-    def tend(self, elapsed_seconds: float) -> None:
-        """Call this regularly. Raises an OSError when the device is gone."""
-        if self._alive(elapsed_seconds):
+    def runs(self, elapsed_seconds: float) -> bool:
+        """Call this regularly."""
+        if alive := self._alive(elapsed_seconds):
             self.cpu_load = self._stream.cpu_load
-            return
+        return alive
+
+    def reopen(self) -> None:
+        """Raises an OSError when the device is gone, or another might answer in its place."""
+        if self.device.host in SHIFTING_HOSTS:
+            raise self.gone()
         try:
             self.open()
         except OSError:
             raise self.gone() from None
         self.restarts += 1
 
-    def gone(self) -> OSError:
-        return OSError(f"the {self.device.kind} device {self.name!r} went away. Connect it, and start again")
+    def gone(self, fate: str = "went away") -> OSError:
+        return OSError(f"the {self.device.kind} device {self.name!r} {fate}. Connect it, and start again")
 
     def close(self) -> None:
         if self._stream is not None:

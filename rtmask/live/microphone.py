@@ -1,7 +1,7 @@
 """From a microphone to headphones, or to other programs."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rtmask.engine import Engine
 from rtmask.live import virtual_mic
@@ -21,6 +21,7 @@ SILENCE_NOTICE = (
     "The microphone delivers only zeros. Is it muted, or the wrong device? On macOS and Windows, allow this "
     "terminal to use the microphone in the privacy settings."
 )
+SOUND_NOTICE = "The microphone delivers sound now."
 
 
 class LiveSession(Session):
@@ -34,7 +35,7 @@ class LiveSession(Session):
         relay = Relay(Engine(rate, 1, options), settings, ears, microphone.choose_rate(rate, 1))
         super().__init__(relay, settings, output, microphone)
         self._guard = HowlGuard(relay)
-        self._awaiting_sound = True
+        self._awaiting_sound, self._hinted = True, False
 
     def tend(self) -> None:
         relay = self.relay
@@ -42,13 +43,15 @@ class LiveSession(Session):
             relay.limiter["muted"] = True
             self.notices.put(HOWL_NOTICE)
         if self._awaiting_sound and relay.dry.written > SILENCE_HINT_SECONDS * relay.rate:
-            self._awaiting_sound = False
-            if not relay.dry.latest(SILENCE_HINT_SECONDS * relay.rate).any():
-                self.notices.put(SILENCE_NOTICE)
+            self._awaiting_sound = not relay.dry.latest(SILENCE_HINT_SECONDS * relay.rate).any()
+            if self._awaiting_sound != self._hinted:
+                self._hinted = self._awaiting_sound
+                self.notices.put(SILENCE_NOTICE if self._hinted else SOUND_NOTICE)
 
 
 class VirtualMicSession(LiveSession):
     EARS = 1  # PipeWire would add two channels up, to 3 dB more.
+    plug_in: Callable[[], None]
 
     def prepare(self) -> None:
         source, sink = (self.routes[port] for port in self.ports)
@@ -59,6 +62,7 @@ class VirtualMicSession(LiveSession):
             raise OSError("the sound server did not connect the output to the virtual microphone")
         if source.device and not source.allows(source.device.name):
             raise OSError("the virtual microphone would listen to itself. Choose a real one with --input")
+        self.plug_in()
         self.notices.put(f"In the other program, choose the microphone '{virtual_mic.DESCRIPTION}'.")
 
 
@@ -73,7 +77,7 @@ def live_session(
         return
     if settings.output is not None:
         raise ValueError("--virtual-mic is itself the output: leave out --output")
-    with virtual_mic.virtual_microphone():
+    with virtual_mic.virtual_microphone() as plug_in:
         if virtual_mic.DEVICE not in (device.name for device in list_devices("output")):
             raise OSError(
                 "--virtual-mic needs ALSA's pulse plugin. On Debian or Ubuntu, install libasound2-plugins"
@@ -82,4 +86,6 @@ def live_session(
             find_device("input", microphone or virtual_mic.DEVICE),
             find_device("output", virtual_mic.DEVICE),
         )
-        yield VirtualMicSession(*devices, rate or virtual_mic.RATE_HZ, settings, options)
+        session = VirtualMicSession(*devices, rate or virtual_mic.RATE_HZ, settings, options)
+        session.plug_in = plug_in
+        yield session

@@ -78,6 +78,6 @@ class FileSession(Session):
                 self._block = next(self._blocks)
             except (StopIteration, ValueError) as end:
                 if isinstance(end, ValueError):  # What came before the damage is played first.
-                    self._error = end
+                    self.error = end
                 state["file_ended"] = True
                 self.last_frame = int(ring.written + state["late_frames"] + self.relay.engine.delay_samples)

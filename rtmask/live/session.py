@@ -13,7 +13,7 @@ from rtmask.live.devices import Device, Port
 from rtmask.live.limiter import FADE_OUT_SECONDS
 from rtmask.live.relay import Relay, address_of
 from rtmask.live.settings import Settings
-from rtmask.live.sound_server import Route, connection
+from rtmask.live.sound_server import Changes, Route, connection, staying_streams
 
 TICK_SECONDS = 0.05
 
@@ -33,8 +33,8 @@ class Session:
         if microphone and relay.microphone_rate:
             self.ports.insert(0, self._port(microphone, relay.microphone_rate, 1, capture, "captured"))
         self.routes: dict[Port, Route] = {}
-        self._error: BaseException | None = None
-        self._silent = threading.Event()
+        self.error: BaseException | None = None
+        self._silent, self._reopened = threading.Event(), threading.Event()
 
     def _port(self, device: Device, rate: int, channels: int, callback: Any, tally: str) -> Port:
         relay, buffer_ms = self.relay, self.settings.buffer_ms
@@ -70,16 +70,22 @@ class Session:
         """`write` is given all that is heard."""
         with contextlib.ExitStack() as stack:
             server = stack.enter_context(connection("rtmask"))
+            if self.relay.microphone_rate:
+                stack.enter_context(staying_streams())
             for port in self.ports:
                 stack.callback(port.close)
                 port.open()
+            wait: Callable[[float], bool] = self.done.wait
             if server:
+                wait = Changes(server).wait
                 self.routes = {port: Route(server, port.device.kind) for port in self.ports}
+                # Nothing tells a move that the user asked for from the server's own, to a loudspeaker.
+                self.routes[self.output].follows = not self.relay.microphone_rate
             for port, route in self.routes.items():
                 port.name += f" ({route.device.description})" if route.device else ""
             self.prepare()
             # A thread for each job, so that a frozen server or a slow disk holds up no other.
-            threads = [self._thread(self._look_after), self._thread(self._watch_routes)]
+            threads = [self._thread(self._look_after), self._thread(self._watch_routes, wait)]
             if write:
                 threads.append(self._thread(self._keep_recording, write))
             self.relay.state["running"] = True
@@ -88,7 +94,7 @@ class Session:
             try:
                 yield self
             except (OSError, KeyboardInterrupt) as error:  # Such as a closed terminal.
-                self._error = self._error or error
+                self.error = self.error or error
             finally:
                 self.done.set()
                 if self.relay.state["running"]:
@@ -98,30 +104,39 @@ class Session:
                 self._silent.set()
                 for thread in threads:
                     thread.join()
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
 
     def _thread(self, job: Callable[..., None], *arguments: Any) -> threading.Thread:
         def run() -> None:
             try:
                 job(*arguments)
             except Exception as error:
-                self._error = self._error or error
+                self.error = self.error or error
             self.done.set()
 
         return threading.Thread(target=run, daemon=True)
 
     def _look_after(self) -> None:
         while not self.done.wait(TICK_SECONDS) and self.heard_frames != self.last_frame:
-            for port in self.ports:
-                port.tend(TICK_SECONDS)
+            dead = [port for port in self.ports if not port.runs(TICK_SECONDS)]
+            if dead and not self._reopened.is_set():
+                self.relay.state["running"] = False  # Until it is known where the new stream leads.
+                for port in dead:
+                    port.reopen()
+                self._reopened.set()
             self.tend()
 
-    def _watch_routes(self) -> None:
-        while not self.done.wait(TICK_SECONDS):
-            for port, route in self.routes.items():
-                if not route.intact():
-                    raise port.gone()
+    def _watch_routes(self, wait: Callable[[float], bool]) -> None:
+        while not self.done.is_set():
+            changed, reopened = wait(TICK_SECONDS), self._reopened.is_set()
+            for port, route in self.routes.items() if changed or reopened else ():
+                if fault := route.fault():
+                    self.relay.state["running"] = False  # No fade: it may be on a loudspeaker already.
+                    raise port.gone(fault)
+            if reopened:
+                self.relay.state["running"] = True
+                self._reopened.clear()
 
     def _keep_recording(self, write: Write) -> None:
         ring, start, ended = self.relay.heard, 0, False

@@ -2,10 +2,31 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from rtmask.live.devices import Kind
+
+_WORN_PORTS = ("headphone", "headset")
+
+
+@contextlib.contextmanager
+def environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def staying_streams() -> contextlib.AbstractContextManager[None]:
+    """Streams that PipeWire's ALSA plugin opens within the block never move. They end with their device."""
+    properties = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
+    return environment(PIPEWIRE_PROPS=f"{{ {properties} node.dont-reconnect = true }}")
 
 
 @contextlib.contextmanager
@@ -27,40 +48,86 @@ def connection(client_name: str) -> Iterator[Any]:
             ) from None
 
 
+class Changes:
+    """Tells at once when one of the server's devices or streams changes."""
+
+    def __init__(self, server: Any) -> None:
+        self._server, self._changed = server, True
+        server.event_callback_set(self._note)
+        server.event_mask_set("sink", "source", "sink_input", "source_output")
+
+    def _note(self, event: Any) -> None:
+        import pulsectl
+
+        self._changed = True  # It may come during any other call to the server.
+        raise pulsectl.PulseLoopStop
+
+    def wait(self, seconds: float) -> bool:
+        """Whether there was a change since the last call, or the server has gone."""
+        if not self._server.connected:
+            time.sleep(seconds)
+            return True
+        if not self._changed:
+            self._server.event_listen(seconds, raise_on_disconnect=False)
+        changed, self._changed = self._changed, False
+        return changed or not self._server.connected
+
+
 class Route:
     """The server's device that this process plays on, or records from.
 
-    When that device is unplugged the server silently moves the stream to another, such as a loudspeaker.
+    When that device is unplugged the server silently moves the stream to another, such as a loudspeaker. When
+    a jack is pulled the device stays, and its port changes.
     """
 
     def __init__(self, server: Any, kind: Kind) -> None:
         stream, self._link = ("sink_input", "sink") if kind == "output" else ("source_output", "source")
         self._streams, self._move = getattr(server, f"{stream}_list"), getattr(server, f"{stream}_move")
-        self._devices = getattr(server, f"{self._link}_list")
+        self._devices, self._server = getattr(server, f"{self._link}_list"), server
         self.allows: Callable[[str], bool] = lambda name: True  # A move to any other device is undone.
+        self.follows = True  # Whether a move to an allowed device is taken for the user's wish.
         self.device: Any = None  # Stays None for a stream that does not go through the server.
-        self.intact()
+        self.fault()
 
-    def intact(self) -> bool:
-        """False once the device is gone. A move that the user makes is followed."""
+    def fault(self) -> str | None:
+        """What has become of the device, if the sound must stop."""
         import pulsectl
 
         try:
-            ours = (
-                s for s in self._streams() if s.proplist.get("application.process.id") == str(os.getpid())
-            )
-            stream = next(ours, None)
-            index = getattr(stream, self._link, None)
-            if index == (self.device and self.device.index):
-                return True
-            devices = {device.index: device for device in self._devices()}
-            if self.device and self.device.index not in devices:
-                return False
-            if stream and index in devices:
-                if self.allows(devices[index].name):
-                    self.device = devices[index]
-                else:
-                    self._move(stream.index, self.device.index)
-        except pulsectl.PulseError:
-            return self.device is None
-        return True
+            return self._fault()
+        except Exception as error:  # Without a connection, pulsectl raises a private class too.
+            if self._server.connected and not isinstance(error, pulsectl.PulseError):
+                raise
+            return "went away" if self.device else None
+
+    def _fault(self) -> str | None:
+        # The streams of PipeWire's ALSA plugin do not name their process. Their clients do.
+        process, clients = str(os.getpid()), self._server.client_list()
+        ours = [c.index for c in clients if c.proplist.get("application.process.id") == process]
+        stream = next((stream for stream in self._streams() if stream.client in ours), None)
+        devices = {device.index: device for device in self._devices()}
+        if self.device:
+            if (now := devices.get(self.device.index)) is None:
+                return "went away"
+            if self._link == "sink" and _is_unplugged(self.device.port_active, now.port_active):
+                return f"went away from its port {self.device.port_active.description!r}"
+            self.device = now
+        target = devices.get(getattr(stream, self._link, None))
+        if stream is None or target is None or target is self.device:
+            return None
+        if not self.allows(target.name):
+            self._move(stream.index, self.device.index)
+        elif self.follows or not self.device:
+            self.device = target
+        else:
+            return f"went away: the sound server switched to {target.description!r}"
+        return None
+
+
+def _is_unplugged(before: Any, now: Any) -> bool:
+    """For a sink's active ports. A card with a sink for each jack only marks the port unavailable."""
+    if before is None:
+        return False
+    if now is None or now.name != before.name:
+        return not (now and any(word in now.name.casefold() for word in _WORN_PORTS))
+    return bool(now.available == "no" and before.available != "no")

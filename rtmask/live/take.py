@@ -8,7 +8,10 @@ import contextlib
 import io
 import itertools
 import os
+import threading
 from pathlib import Path
+
+import numpy as np
 
 from rtmask.files.formats import FORMATS
 from rtmask.files.pcm import encoded, part_source
@@ -32,18 +35,25 @@ class Take:
             raise _Trial  # A name or a format that will not do is refused now, and not after an hour.
         self._header = FileHeader("WAV", info, format_for(info), b"", 0)
         self._header_bytes, self._data_bytes = len(self._header.packed(0)), 0
+        self._writing = threading.Lock()
         self.path, self._file = _new_file_beside(target)
 
     def __enter__(self) -> "Take":
+        self.write(np.empty((0, self._info.channels), np.float32))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.finish(error)
+
+    def finish(self, error: BaseException | None) -> None:
+        """Save what there is. `error` is what ended the run."""
         if error and not self._data_bytes:
             self._file.close()
             self.path.unlink(missing_ok=True)
             return
         try:
-            self._save()
+            with self._writing:
+                self._save()
         except (ValueError, OSError) as failure:
             error = error or failure
         finally:
@@ -52,7 +62,10 @@ class Take:
             raise OSError(f"{error}. The recording is in {self.path}") from None
 
     def write(self, block: Block) -> None:
-        data = encoded(block, self._info).tobytes()
+        with self._writing:
+            self._append(encoded(block, self._info).tobytes())
+
+    def _append(self, data: bytes) -> None:
         try:
             self._write_at(self._header_bytes + self._data_bytes, data)
             self._write_at(0, self._header.packed(self._data_bytes + len(data)))

@@ -1,13 +1,14 @@
 """A microphone for other programs: a sink that nobody hears, and a source that carries its sound."""
 
 import contextlib
+import functools
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from rtmask.live.sound_server import connection
+from rtmask.live.sound_server import connection, environment
 
 SINK, SOURCE, DESCRIPTION = "rtmask", "rtmask_mic", "rtmask microphone"
 OWN_SOURCES = (SOURCE, f"{SINK}.monitor")
@@ -32,9 +33,10 @@ _ELSEWHERE = {
 
 
 @contextlib.contextmanager
-def virtual_microphone() -> Iterator[None]:
+def virtual_microphone() -> Iterator[Callable[[], None]]:
     """Within the block, `DEVICE` plays into the virtual microphone and records from the real one.
 
+    Other programs see the microphone only once the function that is yielded has been called.
     Close the streams before leaving it, or the server moves the voice to the loudspeakers.
     """
     if sys.platform in _ELSEWHERE:
@@ -49,15 +51,14 @@ def virtual_microphone() -> Iterator[None]:
         _remove(server)  # What a crash left behind.
         # Named now, because the virtual microphone may become the default, and would then hear itself.
         real = os.environ.get("PULSE_SOURCE") or server.server_info().default_source_name
-        before = {name: os.environ[name] for name in ("PULSE_SINK", "PULSE_SOURCE") if name in os.environ}
-        os.environ.update(PULSE_SINK=SINK, PULSE_SOURCE=real or "")
+        load_sink, load_source = (
+            functools.partial(server.module_load, *module) for module in _MODULES.items()
+        )
         try:
-            for name, arguments in _MODULES.items():
-                server.module_load(name, arguments)
-            yield
+            with environment(PULSE_SINK=SINK, PULSE_SOURCE=real or ""):
+                load_sink()
+                yield load_source
         finally:
-            del os.environ["PULSE_SINK"], os.environ["PULSE_SOURCE"]
-            os.environ.update(before)
             if server.connected:
                 _remove(server)
 

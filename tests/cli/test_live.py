@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from rtmask.files.reading import read_audio
 from rtmask.live.virtual_mic import virtual_microphone
 from tests import signals
-from tests.live.server import HOLDING, RTMASK, patched, wait_until
+from tests.live.rooms import tone
+from tests.live.server import HOLDING, PATIENCE_SECONDS, RTMASK, PipeWire, patched, wait_until
 
 LIVE = "live", "--buffer-ms", 200
 NOISY = signals.in_noise(signals.speech(), 10)[:64000]
@@ -30,10 +32,6 @@ def noise_and_speech_db(audio):
 def assert_masked(heard):
     noise_db, speech_db = noise_and_speech_db(heard) - noise_and_speech_db(NOISY)
     assert noise_db < -8 and abs(speech_db) < 4
-
-
-def sources(server):
-    return [line.split()[1] for line in server.pactl("list", "short", "sources").splitlines()]
 
 
 def test_speech_reaches_both_ears_masked_and_ctrl_c_leaves_the_recording(server):
@@ -76,15 +74,67 @@ def test_a_howl_is_muted_with_a_message(server):
     assert live.process.poll() is None and 0.3 < np.abs(headphones()).max() <= 10 ** (-6 / 20) + 1e-6
 
 
-@pytest.mark.parametrize("lost", ["headphones", "microphone", "server"])
-def test_a_lost_device_ends_it_with_one_line_and_keeps_the_recording(server, lost):
-    live = server.start(*LIVE, "--record", "heard.wav").wait_for("Masking")
-    wait_until(lambda: soundfile.info(server.folder / "heard.unfinished.wav").frames)
+@pytest.mark.parametrize("lost", ["microphone", "server"])
+def test_a_lost_device_ends_it_with_one_line_and_keeps_the_recording(any_server, lost):
+    server = any_server
+    live = server.start(*LIVE, "--record", "heard.flac").wait_for("Masking")
+    wait_until(lambda: (server.folder / "heard.unfinished.wav").stat().st_size > 1000)
     server.process.kill() if lost == "server" else server.unplug(lost)
     assert live.finish() == 1
-    assert re.fullmatch(r"rtmask: the \w+ device .* went away.*", live.text.splitlines()[-1])
-    assert lost == "server" or lost.capitalize() in live.text.splitlines()[-1]
-    assert "ALSA" not in live.text and soundfile.info(server.folder / "heard.wav").samplerate == 44100
+    assert re.fullmatch(r"rtmask: the \w+ device .* went away.*heard.flac", live.text.splitlines()[-1])
+    assert lost == "server" or "Microphone" in live.text.splitlines()[-1]
+    assert "ALSA" not in live.text and soundfile.info(server.folder / "heard.flac").frames
+
+
+def beside_loudspeakers(server, program=RTMASK):
+    """`live`, once a tone reaches the headphones, and a recording of where the server would send it next."""
+    server.plug("speakers", properties="sink_properties=priority.session=9000")
+    server.choose("sink", "headphones")
+    headphones, speakers = server.listen(), server.listen("speakers.monitor")
+    live = server.start(*LIVE, "--max-attenuation", 0, program=program).wait_for("Masking")
+    server.speak(tone(PATIENCE_SECONDS, 0.1))
+    wait_until(lambda: np.abs(headphones()).max() > 0.05)
+    return live, speakers
+
+
+def test_it_stops_when_the_headphones_go_and_pipewire_plays_nothing_on_the_loudspeakers(any_server):
+    live, speakers = beside_loudspeakers(any_server)
+    any_server.unplug("headphones")
+    assert live.finish() == 1 and re.search(r"\(Headphones\)' went away.*\n$", live.text)
+    assert not (isinstance(any_server, PipeWire) and speakers().any())
+
+
+def test_it_stops_when_the_server_switches_to_the_loudspeakers(server):
+    live, _ = beside_loudspeakers(server)
+    server.choose("sink", "speakers")
+    assert live.finish() == 1 and "switched to" in live.text
+
+
+def test_a_stream_that_dies_is_opened_again_and_plays_on(server):
+    dying = """
+import os
+from rtmask.live.devices import Port
+runs = Port.runs
+def runs_until_told(port, seconds):
+    if port.device.kind == "output" and os.path.exists("die"):
+        port._stream.abort()
+        os.remove("die")
+    return runs(port, seconds)
+Port.runs = runs_until_told
+"""
+    live, _ = beside_loudspeakers(server, patched(dying))
+    first = server.pactl("list", "short", "sink-inputs").split()[0]
+    (server.folder / "die").touch()
+    wait_until(lambda: server.pactl("list", "short", "sink-inputs").split()[0] != first)
+    headphones = server.listen()
+    wait_until(lambda: (np.abs(headphones()) > 0.05).sum() > 8000)
+    assert live.finish(signal.SIGINT) == 0
+
+
+def test_the_hint_about_zeros_is_taken_back_when_sound_comes(server):
+    live = server.start(*LIVE).wait_for("only zeros")
+    server.speak(NOISY)
+    assert live.wait_for("sound now").finish(signal.SIGINT) == 0 and live.text.count("only zeros") == 1
 
 
 @pytest.mark.parametrize("fate", ["kill", "frozen server", "clash"])
@@ -99,31 +149,47 @@ def test_a_take_survives(server, fate):
     if fate == "clash":
         target.write_text("mine")
     status = live.finish(signal.SIGKILL if fate == "kill" else signal.SIGTERM)
-    assert fate == "kill" or (status == 1 and live.text.endswith(f"The recording is in {take.name}\n"))
-    assert len(soundfile.read(take)[0]) > 16000 and not list(server.folder.glob(".*.part"))
-    assert target.read_text() == "mine" if fate == "clash" else not target.exists()
+    kept = target if fate == "frozen server" else take
+    assert fate == "kill" or (status == 1 and live.text.endswith(f"The recording is in {kept.name}\n"))
+    assert len(read_audio(kept)[0]) > 16000 and not list(server.folder.glob(".*.part"))
+    assert fate != "clash" or target.read_text() == "mine"
 
 
-def test_the_virtual_microphone_carries_the_voice_and_is_removed_even_after_a_crash(server):
-    before = sources(server)
-    server.start(*LIVE, "--virtual-mic").wait_for("choose").finish(signal.SIGKILL)
-    assert "rtmask_mic" in sources(server)
-    server.pactl("set-default-source", "rtmask_mic")
+def test_the_virtual_microphone_appears_when_ready_carries_the_voice_and_is_removed_after_a_crash(any_server):
+    slow_to_compile = """
+import os, time, rtmask.live.microphone as microphone
+engine = microphone.Engine
+def compiling(*arguments):
+    print("Compiling", flush=True)
+    while not os.path.exists("compiled"):
+        time.sleep(0.02)
+    return engine(*arguments)
+microphone.Engine = compiling
+"""
+    server, before = any_server, any_server.names("sources")
+    crashing = server.start(*LIVE, "--virtual-mic", program=patched(slow_to_compile)).wait_for("Compiling")
+    assert "rtmask_mic" not in server.names("sources")
+    (server.folder / "compiled").touch()
+    crashing.wait_for("choose").finish(signal.SIGKILL)
+    server.choose("source", "rtmask_mic")
 
     live = server.start(*LIVE, "--virtual-mic").wait_for("choose")
-    assert sources(server) == [*before, "rtmask.monitor", "rtmask_mic"]
+    wait_until(lambda: sorted(server.names("sources")) == sorted([*before, "rtmask.monitor", "rtmask_mic"]))
     second = server.start("live", "--virtual-mic")
     assert second.finish() == 1 and "another" in second.text
-    # A desktop's settings move every stream to the device that the user picks.
-    stream = server.pactl("list", "short", "sink-inputs").split()[0]
-    server.pactl("move-sink-input", stream, "headphones")
-    sink = server.pactl("list", "short", "sinks").splitlines()[-1].split()[0]
-    wait_until(lambda: server.pactl("list", "short", "sink-inputs").split()[1] == sink)
+    if not isinstance(
+        server, PipeWire
+    ):  # A desktop's settings move every stream to the device that is picked.
+        stream = server.pactl("list", "short", "sink-inputs").split()[0]
+        server.pactl("move-sink-input", stream, "headphones")
+        sink = server.pactl("list", "short", "sinks").splitlines()[-1].split()[0]
+        wait_until(lambda: server.pactl("list", "short", "sink-inputs").split()[1] == sink)
 
     call, headphones = server.listen("rtmask_mic"), server.listen()
     server.speak(NOISY).wait()
     heard = call()[:, 0]
-    assert live.finish(signal.SIGTERM) == 0 and sources(server) == before
+    assert live.finish(signal.SIGTERM) == 0
+    wait_until(lambda: server.names("sources") == before)
     assert_masked(heard)
     assert not headphones().any()
 

@@ -1,4 +1,4 @@
-"""A private PulseAudio server with virtual devices, for the tests and benchmarks of `live` and `play`.
+"""A private PulseAudio or PipeWire server with virtual devices, for tests and benchmarks.
 
 PortAudio sees the input "microphone", which hears what is played on the sink "air", and the output
 "headphones". The user's own sound server and devices are never touched.
@@ -6,6 +6,7 @@ PortAudio sees the input "microphone", which hears what is played on the sink "a
 
 import contextlib
 import ctypes.util
+import itertools
 import os
 import queue
 import shutil
@@ -19,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 PACKAGES = "pulseaudio pulseaudio-utils libasound2-plugins libportaudio2"
+PIPEWIRE_PACKAGES = "pipewire pipewire-pulse wireplumber, and the ALSA plugin that .ci/run unpacks"
 PATIENCE_SECONDS = 120  # Only a failure waits this long. It covers a first compile on a loaded machine.
 RTMASK = (sys.executable, "-m", "rtmask")
 
@@ -67,10 +69,10 @@ load-module module-native-protocol-unix socket={folder}/socket auth-anonymous=1
 """
 
 
-def is_installed():
-    plugins = Path("/usr").glob("lib*/**/alsa-lib/libasound_module_pcm_pulse.so")
-    programs = all(map(shutil.which, ("pulseaudio", "pactl", "pacat")))
-    return bool(programs and ctypes.util.find_library("portaudio") and next(plugins, None))
+def _alsa_plugin(name):
+    folders = (f"{prefix}lib*/{machine}alsa-lib" for prefix in ("", "local/") for machine in ("", "*/"))
+    found = (Path("/usr").glob(f"{folder}/libasound_module_pcm_{name}.so") for folder in folders)
+    return next(itertools.chain(*found), None)
 
 
 def wait_until(condition):
@@ -117,6 +119,13 @@ class Command:
 class SoundServer(contextlib.ExitStack):
     """Leaving the `with` block ends the server and every program that was started through it."""
 
+    NEEDS = PACKAGES
+
+    @staticmethod
+    def is_installed():
+        programs = all(map(shutil.which, ("pulseaudio", "pactl", "pacat")))
+        return bool(programs and ctypes.util.find_library("portaudio") and _alsa_plugin("pulse"))
+
     def __init__(self, rate=16000, ears=1):
         super().__init__()
         self.rate, self.ears = rate, ears
@@ -134,25 +143,38 @@ class SoundServer(contextlib.ExitStack):
             self.enter_context(tempfile.TemporaryDirectory())
         )  # Short, for the socket.
         (folder / "alsa.conf").write_text(_ALSA_DEVICES)
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PULSE_")} | {
+        inherited = (name for name in os.environ if not name.startswith(("PULSE_", "PIPEWIRE_")))
+        self.env = {name: os.environ[name] for name in inherited} | {
             "PULSE_SERVER": f"unix:{folder}/socket",
             "PULSE_COOKIE": f"{folder}/cookie",
+            "PIPEWIRE_RUNTIME_DIR": str(folder),
+            "PIPEWIRE_REMOTE": f"{folder}/pipewire-0",
             "ALSA_CONFIG_PATH": f"{folder}/alsa.conf",
             "JACK_DEFAULT_SERVER": folder.name,
-        }
-        (folder / "server.pa").write_text(_SCRIPT.format(rate=self.rate, ears=self.ears, folder=folder))
-        private = {
-            "HOME": folder,
-            "XDG_RUNTIME_DIR": folder,
             "DBUS_SESSION_BUS_ADDRESS": f"unix:path={folder}/none",
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/none",
         }
-        command = shutil.which("pulseaudio"), *_FLAGS.split(), f"--file={folder}/server.pa"
-        self.process = self.spawn(*command, env=private, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self._start_daemons()
+
+    def _daemon(self, program, *arguments):
+        private = {name: value for name, value in self.env.items() if "DBUS" in name or "PIPEWIRE" in name}
+        private |= {"HOME": self.folder, "XDG_RUNTIME_DIR": self.folder}
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        return self.spawn(shutil.which(program), *arguments, env=private, **quiet)
+
+    def _start_daemons(self):
+        script = self.folder / "server.pa"
+        script.write_text(_SCRIPT.format(rate=self.rate, ears=self.ears, folder=self.folder))
+        self.process = self._daemon("pulseaudio", *_FLAGS.split(), f"--file={script}")
         wait_until(self._answers)
 
-    def _answers(self):
+    def _is_alive(self):
         assert self.process.poll() is None, "the sound server did not start"
-        return subprocess.run(["pactl", "info"], env=self.env, capture_output=True).returncode == 0
+        return True
+
+    def _answers(self):
+        asked = subprocess.run(["pactl", "info"], env=self.env, capture_output=True)
+        return self._is_alive() and asked.returncode == 0
 
     def spawn(self, *arguments, **keywords):
         process = subprocess.Popen(
@@ -167,7 +189,7 @@ class SoundServer(contextlib.ExitStack):
 
     def pactl(self, *arguments):
         return subprocess.check_output(
-            ["pactl", *arguments], env=self.env, text=True, timeout=PATIENCE_SECONDS
+            ["pactl", *arguments], env=self.env | {"LC_ALL": "C"}, text=True, timeout=PATIENCE_SECONDS
         )
 
     def _pacat(self, direction, device, channels, latency_ms):
@@ -204,9 +226,74 @@ class SoundServer(contextlib.ExitStack):
             "adjust_time=0",
         )
 
+    def choose(self, kind, name):
+        """Make it the default. PipeWire refuses until its session manager is up."""
+
+        def chosen():
+            subprocess.run(["pactl", f"set-default-{kind}", name], env=self.env, capture_output=True)
+            return f"Default {kind.capitalize()}: {name}\n" in self.pactl("info")
+
+        wait_until(chosen)
+
+    def names(self, kind):
+        return [line.split()[1] for line in self.pactl("list", "short", kind).splitlines()]
+
+    def plug(self, sink, channels=1, properties=""):
+        sound = f"channels={channels} rate={self.rate} format=float32le norewinds=1"
+        self.pactl("load-module", "module-null-sink", f"sink_name={sink} {sound} {properties}")
+        wait_until(lambda: sink in self.names("sinks"))
+
     def unplug(self, name):
         modules = (line.split() for line in self.pactl("list", "short", "modules").splitlines())
         self.pactl(
             "unload-module",
             next(words[0] for words in modules if any(w.endswith(f"_name={name}") for w in words)),
         )
+
+
+# WirePlumber with its usual policy, but no search for sound cards, cameras or Bluetooth.
+_WIREPLUMBER = """
+context.properties = { wireplumber.script-engine = lua-scripting, support.dbus = false }
+context.spa-libs = { audio.convert.* = audioconvert/libspa-audioconvert, support.* = support/libspa-support }
+context.modules = [ %s ]
+wireplumber.components = [
+  { name = libwireplumber-module-lua-scripting, type = module }
+  { name = libwireplumber-module-metadata, type = module }
+  { name = libwireplumber-module-default-nodes, type = module }
+  { name = policy.lua, type = config/lua }
+]
+"""
+_WIREPLUMBER_MODULES = "protocol-native client-node client-device adapter metadata session-manager"
+
+
+class PipeWire(SoundServer):
+    """As on a desktop, PortAudio's default device is PipeWire's own ALSA plugin."""
+
+    NEEDS = f"{PACKAGES} {PIPEWIRE_PACKAGES}"
+
+    @staticmethod
+    def is_installed():
+        programs = all(map(shutil.which, ("pipewire", "pipewire-pulse", "wireplumber")))
+        return bool(SoundServer.is_installed() and programs and _alsa_plugin("pipewire"))
+
+    def _start_daemons(self):
+        folder = self.folder
+        self.env["PULSE_SERVER"] = f"unix:{folder}/pulse/native"
+        (folder / "alsa.conf").write_text(
+            f'pcm_type.pipewire.lib "{_alsa_plugin("pipewire")}"\n'
+            "pcm.default.type pipewire\npcm.pulse.type pulse\n"
+        )
+        modules = (f"{{ name = libpipewire-module-{name} }}" for name in _WIREPLUMBER_MODULES.split())
+        (folder / "wireplumber.conf").write_text(_WIREPLUMBER % " ".join(modules))
+        self.process = self._daemon("pipewire")
+        ask = ["pw-cli", "info", "0"]
+        wait_until(lambda: self._is_alive() and subprocess.run(ask, env=self.env, capture_output=True).stdout)
+        self._daemon("wireplumber", "--config-file", folder / "wireplumber.conf")
+        self._daemon("pipewire-pulse")
+        wait_until(self._answers)
+        self.plug("headphones", self.ears, "sink_properties=device.description=Headphones")
+        self.plug("air", properties="channel_map=mono")
+        source = "source_name=microphone master=air.monitor source_properties=device.description=Microphone"
+        self.pactl("load-module", "module-remap-source", f"{source} channels=1 channel_map=mono")
+        self.choose("sink", "headphones")
+        self.choose("source", "microphone")
