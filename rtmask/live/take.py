@@ -87,10 +87,8 @@ class Take:
             self._file.close()
             self.path = self.path.rename(self.target)  # This needs no room on the disk.
             return
-        with (
-            io.BufferedReader(self._file) as file,
-            create_audio(self.target, self._info, force=self._force) as write,
-        ):
+        file: io.BufferedReader = io.BufferedReader(self._file)
+        with file, create_audio(self.target, self._info, force=self._force) as write:
             for block in part_source(
                 file, self._info, self._header_bytes, self._data_bytes, "LITTLE"
             ).blocks():
