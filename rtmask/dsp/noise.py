@@ -36,12 +36,12 @@ def update_noise(tracker: Record, frame: Record, bins: int, noise_memory: float)
     """One step as published: from `frame.power`, the presence and the noise power in each bin."""
     for k in lanes(bins):
         power, noise_power = frame.power[k], tracker.noise_power[k]
-        presence = presence_probability(power / noise_power)
+        presence = presence_probability(power / noise_power)  # Eq. 18
+        # Eqs. 23 and 24. Without this guard, a jump in the noise level would pass for speech for ever.
         mean_presence = PRESENCE_MEMORY * tracker.mean_presence[k] + (1 - PRESENCE_MEMORY) * presence
-        # Without this guard, a jump in the noise level would pass for speech for ever.
         presence = where(mean_presence > STAGNANT_PRESENCE, minimum(presence, STAGNANT_PRESENCE), presence)
-        expected_noise = (1 - presence) * power + presence * noise_power
-        tracker.noise_power[k] = noise_memory * noise_power + (1 - noise_memory) * expected_noise
+        expected_noise = (1 - presence) * power + presence * noise_power  # Eq. 22
+        tracker.noise_power[k] = noise_memory * noise_power + (1 - noise_memory) * expected_noise  # Eq. 8
         frame.presence[k], tracker.mean_presence[k] = presence, mean_presence
 
 
