@@ -49,7 +49,10 @@ def _estimate(state: Record, plan: Record, estimator: Record, group: int, frame:
         read_waveform(state, plan, group, frame)
         copy_index = group
     memory = estimator.memory + copy_index * estimator.memory_bytes
-    if frame.age_frames == 1 and not estimator.gives_gain:  # Its running means are of the floor before.
+    is_new_floor = (
+        frame.age_frames == 1 and group_of(state, group).neighbourhood.audible_hops >= state.hops_per_step
+    )
+    if is_new_floor and not estimator.gives_gain:  # Its running means are of the floor before.
         for i in lanes(estimator.memory_bytes // 4):
             floats_at(memory)[i] = full(0)
     call(estimator.function, (plan, frame, memory, estimator.weights))
