@@ -1,13 +1,14 @@
 """A relay between simulated devices, with or without a path from the headphones back to the microphone."""
 
 import numpy as np
-from scipy.signal import fftconvolve
+from scipy.signal import butter, fftconvolve, lfilter
 
 from rtmask.engine import Engine
 from rtmask.live.howl import HowlGuard
 from rtmask.live.relay import Relay
 from rtmask.live.settings import Settings
 from rtmask.options import Options
+from tests import signals
 
 BYPASS = Options(max_attenuation=0)
 
@@ -18,6 +19,36 @@ def microphone_relay(rate=16000, options=BYPASS, microphone_rate=None, **setting
     relay.render(0)
     relay.state["running"] = True
     return relay
+
+
+def room(rate, seed=0):
+    """A small loudspeaker's direct sound, and as much in a 0.3 s tail."""
+    tail = _tail(rate, rate // 4, 0.3, seed)
+    return _leak(np.concatenate([[np.linalg.norm(tail)], np.zeros(rate // 200), tail]), rate)
+
+
+def hall(rate, seed=0):
+    """A 0.6 s tail with no direct sound."""
+    return _leak(_tail(rate, rate // 2, 0.6, seed), rate)
+
+
+def _tail(rate, frames, decay_seconds, seed):
+    decay = 1000 ** -(np.arange(frames) / rate / decay_seconds)
+    return np.random.default_rng(seed).standard_normal(frames) * decay
+
+
+def _leak(response, rate):
+    """Through a small loudspeaker. Its highest resonance has gain 1."""
+    response = lfilter(*butter(2, [300, 5000], "band", fs=rate), response)
+    return response / np.abs(np.fft.rfft(response, 8 * rate)).max()
+
+
+def seconds_of_howl(leak, gain_db, options=BYPASS, devices_seconds=0.05):
+    """From the output's first loud sample until it is muted, while someone talks quietly. At 16 kHz."""
+    talk = np.resize(0.1 * signals.in_noise(signals.speech(), 30), 15 * 16000)
+    heard, howled = guarded(microphone_relay(16000, options, gain_db=gain_db), talk, leak, devices_seconds)
+    loud = np.flatnonzero(np.abs(heard) > 0.5 * min(1, 10 ** (gain_db / 20)))
+    return np.inf if not howled else (len(heard) - loud[0]) / 16000 if len(loud) else 0.0
 
 
 def guarded(relay, voice, leak=None, devices_seconds=0.05):

@@ -1,26 +1,18 @@
 import numpy as np
 import pytest
-import scipy.signal
 
+from rtmask.live.howl_signs import may_howl
 from rtmask.options import Options
 from tests import signals
-from tests.live.rooms import BYPASS, guarded, microphone_relay, tone
+from tests.live.rooms import BYPASS, guarded, hall, microphone_relay, room, seconds_of_howl, tone
 
 
-def room(rate, seed=0):
-    """A small loudspeaker's direct sound, and as much in a 0.3 s tail. Its highest resonance has gain 1."""
-    tail = np.random.default_rng(seed).standard_normal(rate // 4) * 1000 ** -(
-        np.arange(rate // 4) / rate / 0.3
-    )
-    response = np.concatenate([[np.linalg.norm(tail)], np.zeros(rate // 200), tail])
-    response = scipy.signal.lfilter(*scipy.signal.butter(2, [300, 5000], "band", fs=rate), response)
-    return response / np.abs(np.fft.rfft(response, 8 * rate)).max()
-
-
-def song(rate, notes_hz, vibrato):
+def song(rate, notes_hz, vibrato, jitter=0):
     """Legato notes of 1.2 s on one vowel, each swelling by 12 dB."""
     time = np.arange(round(1.2 * rate) * len(notes_hz)) / rate
     pitch = np.repeat(notes_hz, round(1.2 * rate)) * (1 + vibrato * np.sin(2 * np.pi * 5.5 * time))
+    moments = np.arange(0, time[-1] + 0.03, 0.03)
+    pitch *= 1 + jitter * np.interp(time, moments, np.random.default_rng(0).standard_normal(len(moments)))
     phase = 2 * np.pi * np.cumsum(pitch) / rate
     voice = sum(np.sin(k * phase) / k**1.5 for k in range(1, 9)) * 4 ** np.sin(np.pi * time / 1.2) ** 2
     return 0.8 * voice / np.abs(voice).max() + 1e-3 * signals.noise(len(time))
@@ -66,6 +58,32 @@ def test_loud_singing_is_neither_muted_nor_interrupted(voice, gain_db):
 @pytest.mark.parametrize("gain_db", [0, 20])
 def test_loud_speech_is_not_muted(gain_db):
     assert not guarded(microphone_relay(gain_db=gain_db), 1.8 * signals.speech())[1]
+
+
+@pytest.mark.parametrize(("gain_db", "leak_db"), [(0, 6), (12, 0), (0, 24)])
+def test_a_leak_that_is_all_reverberation_is_caught_within_a_second_and_a_half(gain_db, leak_db):
+    assert seconds_of_howl(hall(16000) * 10 ** (leak_db / 20), gain_db) < 1.5
+
+
+def test_a_howl_that_a_distorting_loudspeaker_gives_harmonics_is_not_taken_for_a_voice():
+    howl = tone(1, 0.8, 700) + tone(1, 0.1, 1400) + 1e-3 * signals.noise(16000)
+    assert may_howl(howl, 16000)
+
+
+@pytest.mark.parametrize(("rate", "gain_db"), [(16000, 0), (48000, 20)])
+def test_a_singer_at_full_level_gets_no_probe(rate, gain_db):
+    relay, voice = microphone_relay(rate, gain_db=gain_db), song(rate, [98, 220, 440, 880], 0, jitter=0.003)
+    guarded(relay, voice / np.abs(voice).max())
+    assert relay.limiter["probe_start"] < 0
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_no_sound_passes_for_the_probes_echo(monkeypatch, rate):
+    monkeypatch.setattr("rtmask.live.howl.may_howl", lambda sound, rate: True)
+    sounds = signals.speech(rate)[: 3 * rate], tone(2, 1, 700, rate), song(rate, [110, 440], 0.02)
+    relay = microphone_relay(rate, gain_db=20)
+    assert not guarded(relay, np.concatenate([sound / np.abs(sound).max() for sound in sounds]))[1]
+    assert relay.limiter["probe_start"] > 5 * rate
 
 
 def test_singing_beside_a_leak_too_weak_to_howl_is_not_muted():
