@@ -3,7 +3,7 @@
 Bands cannot resolve harmonics, so the mask is one of several cues to each bin's SNR. As in Cohen & Berdugo's
 (2001) gain, others say whether the bin's neighbours and the whole frame hold speech. Piecewise linear
 functions of the cues give the log odds of a voice, and of the gain. Their constants, the gain rule, are
-fitted with each model. A rule with no hinges for the gain, such as spp's, leaves it to `wiener_gain`.
+fitted with each model.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from rtmask.dsp.cues import BIN_CUES, CUE_MEMORY, FRAME_CUES, measure_cues
 from rtmask.dsp.frame import CORE_BINS
 from rtmask.dsp.held import pass_held_note
-from rtmask.dsp.wiener import WIENER, measure_snr, pass_clear_sound, wiener_gain
+from rtmask.dsp.wiener import WIENER, measure_snr, pass_clear_sound, temper_gain
 from rtmask.kernels.functions import copy, sigmoid
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout
@@ -28,7 +28,7 @@ GAIN_RULE = layout(
     voice_frame_weights=("f4", (FRAME_CUE_COUNT, HINGES)),
     voice_weights=("f4", HINGES),
     voice_offset_weights=("f4", (HINGES, HINGES)),
-    clear_slope="f4",  # How far `pass_clear_sound` opens the gain for each neper.
+    tempered="?",  # By `dsp.wiener`. Models of format 1 are not.
 )
 GAIN_MEMORY = layout(cues=CUE_MEMORY, wiener=WIENER)
 GAIN_WORK = layout(bin_cues=BIN_CUES, offsets=("f4", HINGES), voice_hinges=("f4", HINGES))
@@ -47,12 +47,11 @@ def soft_gain(
         1 / (1 + np.exp(-total(rule.voice_weights[at(0)] * work.voice_hinges[at(0)])))
     )
 
-    measure_snr(memory.wiener, frame, earlier_voice)
-    if total(abs(rule.hinge_weights[at(0)])):
-        _fitted_gain(rule, work, frame_cues, gain)
-    else:
-        wiener_gain(memory.wiener, voice, memory.cues.speech_level, gain)
-    pass_clear_sound(memory.wiener, frame, earlier_voice, rule.clear_slope, gain)
+    _fitted_gain(rule, work, frame_cues, gain)
+    if rule.tempered:
+        measure_snr(memory.wiener, frame, earlier_voice)
+        temper_gain(memory.wiener, voice, memory.cues.speech_level, gain)
+        pass_clear_sound(memory.wiener, frame, earlier_voice, gain)
     if frame.held:
         pass_held_note(frame, gain, CORE_BINS)
     return voice

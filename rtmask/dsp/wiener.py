@@ -1,7 +1,8 @@
-"""A gain from each bin's SNR alone: spp's whole gain, and for every soft gain a floor under what is clear.
+"""Tempering a fitted gain by each bin's SNR alone.
 
-Its constants were chosen on validation data, by PESQ and by judges of sound. Gains that were fitted to a loss
-scored lower with those judges: they hedge, and so let the noise swell with each word.
+A gain that is fitted to a loss hedges, and lets the noise swell with each word. A Wiener gain keeps the noise
+even, but takes weak speech with it. Their geometric mean beats either. The constants were chosen on
+validation data, by PESQ, STOI and judges of sound.
 """
 
 import numpy as np
@@ -14,17 +15,17 @@ from rtmask.kernels.memory import Floats, Record, layout, skip
 from rtmask.kernels.simd import LANES, lanes, maximum, minimum, sqrt, where
 
 # Rates and memories are for a step of 16 ms.
-NOISE_FALL, NOISE_RISE, NOISE_RISE_IN_PAUSE = 0.2, 0.01, 0.1
+NOISE_FALL, NOISE_RISE, NOISE_RISE_IN_PAUSE = 0.2, 0.01, 0.07
 STEEPEST_RISE = 30.0  # In clean speech the tracker leaps by far more.
 SETTLING_FRAMES = 30
 LOWEST_SNR, HIGHEST_SNR = 1e-3, 1e5
 
-DECISION_MEMORY = 0.98  # alpha
-SNR_SCALE = 0.4  # Allows for noise that stands above its floor.
+DECISION_MEMORY = 0.96  # alpha
+SNR_SCALE = 0.42  # Allows for noise that stands above its floor.
 LOWEST_PRIOR_SNR = 0.003
-PAUSE_GAIN = 0.3
+PAUSE_GAIN = 0.4
 CLOSED_GAIN = 0.1  # Anything less is 0, so that what is left of the noise is even, and does not twinkle.
-WIENER_ATTENUATION_DB = 20.0  # The default. Deeper scored lower in PESQ and DNSMOS.
+TEMPERED_ATTENUATION_DB = 20.0  # The default. Deeper scored lower in PESQ and DNSMOS.
 
 # A voice this far above the noise hides it, and weak speech would be all that the gain removes.
 HIDING_NEPERS, HIDDEN_NEPERS = 4.6, 9.2  # 20 and 40 dB, at the voice's peak.
@@ -34,9 +35,9 @@ OPENING_FRAMES, DOUBTFUL_FRAMES = 7, 90
 UNSURE_VOICE, SURE_VOICE = 0.3, 0.55
 
 SNR_OFFSET = 0.3  # With it, the mean log SNR of noise is about 0.
-CLEAR_NEPERS = 0.8
-CALM_NEPERS, WILDEST_NEPERS, RESTLESS_WEIGHT = 0.4, 1.5, 8.0
-RESTLESS_RATE, RESTLESS_RATE_IN_PAUSE = 0.002, 0.015
+CLEAR_NEPERS, OPENING_NEPERS = 1.1, 0.85
+CALM_NEPERS, WILDEST_NEPERS, RESTLESS_WEIGHT = 0.39, 1.5, 8.0
+RESTLESS_RATE, RESTLESS_RATE_IN_PAUSE = 0.002, 0.005
 AROUND_BINS = 4
 
 WIENER = layout(
@@ -94,8 +95,8 @@ def _least_gain(memory: Record, voice_probability: float, speech_level: float) -
 
 
 @kernel
-def wiener_gain(memory: Record, voice_probability: float, speech_level: float, gain: Floats) -> None:
-    """The root of the Wiener gain, on Ephraim & Malah's (1985) decision-directed SNR, lowered in pauses."""
+def temper_gain(memory: Record, voice_probability: float, speech_level: float, gain: Floats) -> None:
+    """The root of the Wiener gain, on Ephraim & Malah's (1985) decision-directed SNR, lower in pauses."""
     least = np.float32(_least_gain(memory, voice_probability, speech_level))
     presence = np.float32(PAUSE_GAIN + (1 - PAUSE_GAIN) * np.sqrt(voice_probability))
     for k in lanes(CORE_BINS):
@@ -107,18 +108,19 @@ def wiener_gain(memory: Record, voice_probability: float, speech_level: float, g
         )
         wiener = xi / (1 + xi)
         memory.speech_snr[k] = wiener * wiener * gamma
-        gain[k] = maximum((presence * sqrt(wiener) - CLOSED_GAIN) * (1 / (1 - CLOSED_GAIN)), least)
+        own = maximum((presence * sqrt(wiener) - CLOSED_GAIN) * (1 / (1 - CLOSED_GAIN)), least)
+        gain[k] = sqrt(gain[k] * own + 1e-20)
 
 
 @kernel
-def pass_clear_sound(
-    memory: Record, frame: Record, voice_probability: float, slope: float, gain: Floats
-) -> None:
+def pass_clear_sound(memory: Record, frame: Record, voice_probability: float, gain: Floats) -> None:
     """Open the gain at once where 300 Hz stand clear of the noise, the clearer the more it fluctuates.
 
     A whisper or a word's first consonant has no harmonics, and nothing else tells it from a gust.
     """
     rate = np.float32(RESTLESS_RATE + RESTLESS_RATE_IN_PAUSE * (1 - voice_probability) ** 2)
+    if frame.age_frames < SETTLING_FRAMES:
+        rate += np.float32(1 / (frame.age_frames + 1))
     log_snr, is_old = skip(memory.log_snr, LANES), np.float32(frame.age_frames > 1)
     for k in lanes(CORE_BINS):
         around = log_snr[k]
@@ -130,4 +132,4 @@ def pass_clear_sound(
             minimum(abs(around), WILDEST_NEPERS) - restlessness
         )
         clearness = around - CLEAR_NEPERS - RESTLESS_WEIGHT * maximum(restlessness - CALM_NEPERS, 0)
-        gain[k] = maximum(gain[k], minimum(slope * clearness, 1))
+        gain[k] = maximum(gain[k], minimum(clearness * (1 / OPENING_NEPERS), 1))

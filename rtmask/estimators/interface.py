@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rtmask.dsp.frame import FRAME
 from rtmask.dsp.gain import GAIN_RULE
 from rtmask.dsp.plan import PLAN
-from rtmask.dsp.wiener import WIENER_ATTENUATION_DB
+from rtmask.dsp.wiener import TEMPERED_ATTENUATION_DB
 from rtmask.kernels.jit import c_entry
 from rtmask.kernels.memory import allocate, layout
 
@@ -40,7 +40,7 @@ class Estimator:
     gives_gain: bool = False  # It also fills `frame.gain` and `frame.voice_probability`.
     context_weight: float = 1.0  # Of the past frames and the other bands in the neighbourhood.
     future_weight: float = 1.0
-    max_attenuation_db: float = 30.0  # The default, for a gain of its own or a fitted one.
+    max_attenuation_db: float = 30.0  # The default, unless the gain is tempered.
 
     @functools.cached_property
     def address(self) -> int:
@@ -63,8 +63,8 @@ class Model:
     @property
     def max_attenuation_db(self) -> float:
         """The default."""
-        is_fitted = self.estimator.gives_gain or self.gain_rule["hinge_weights"].any()
-        return self.estimator.max_attenuation_db if is_fitted else WIENER_ATTENUATION_DB
+        is_tempered = not self.estimator.gives_gain and self.gain_rule["tempered"].item()
+        return TEMPERED_ATTENUATION_DB if is_tempered else self.estimator.max_attenuation_db
 
     @classmethod
     def blank(cls, estimator: Estimator) -> "Model":

@@ -114,8 +114,8 @@ def _read(archive: zipfile.ZipFile, wanted: str | None) -> Model:
         raise _Refusal(f"was trained for other settings: {settings}")
     for key, target in _arrays(model).items():
         if (
-            version == 1 and key == "gain_rule.clear_slope"
-        ):  # New in format 2. At 0, the model sounds as it did.
+            version == 1 and key == "gain_rule.tempered"
+        ):  # New in format 2. Without it, the model sounds as it did.
             continue
         values = stored(key)
         if values.shape != target.shape or values.dtype != target.dtype or not np.isfinite(values).all():

@@ -1,11 +1,14 @@
 """The frame loop with spp, against the papers' formulas in plain float64."""
 
+import copy
+
 import numpy as np
 import pytest
 
 import rtmask
 from rtmask.dsp.noise import START_UP_FRAMES
 from rtmask.engine import Engine
+from rtmask.estimators.model_file import shipped_model
 from rtmask.options import Options
 from tests.signals import RATE, noise, noisy
 
@@ -85,24 +88,27 @@ def test_the_binary_mask_is_applied_above_the_floor(lookahead):
     np.testing.assert_allclose(out[256:-256], (frames[:-1, 256:] + frames[1:, :256]).ravel(), atol=1e-6)
 
 
-def test_the_soft_gain_is_the_decision_directed_one_or_the_clear_sound_s():
-    engine, audio = Engine(RATE, 1, Options()), noisy(3.2)
-    steady = speech_snr = restlessness = earlier_pause = 0
-    for age, hop in enumerate(audio.reshape(-1, 256), 1):
-        engine.trace(hop)
+def test_the_fitted_gain_is_tempered_by_the_decision_directed_one_and_opens_for_clear_sound():
+    plain = copy.deepcopy(shipped_model("spp"))
+    plain.gain_rule["tempered"] = False
+    engine, untempered = (Engine(RATE, 1, Options(model=model)) for model in (None, plain))
+    steady = speech_snr = restlessness = 0
+    pause = 1
+    for age, hop in enumerate(noisy(3.2).reshape(-1, 256), 1):
+        engine.trace(hop), untempered.trace(hop)
         power, tracked = (engine.frame[name][:256].astype(float) for name in ("power", "noise_power"))
-        rate = np.where(tracked > steady, 0.01 + 0.1 * earlier_pause, 0.2)
+        rate = np.where(tracked > steady, 0.01 + 0.07 * pause, 0.2)
         steady = steady + rate * (np.minimum(tracked, 30 * steady) - steady) if age > 30 else tracked
         gamma = np.clip(power / steady, 1e-3, 1e5)
-        xi = 0.98 * speech_snr + 0.02 * np.maximum(0.4 * gamma - 1, 0) + 0.003
-        speech_snr = (xi / (1 + xi)) ** 2 * 0.4 * gamma
-        wiener = (0.3 + 0.7 * engine.voice_probability**0.5) * np.sqrt(xi / (1 + xi))
+        xi = 0.96 * speech_snr + 0.04 * np.maximum(0.42 * gamma - 1, 0) + 0.003
+        speech_snr = (xi / (1 + xi)) ** 2 * 0.42 * gamma
+        wiener = ((0.4 + 0.6 * engine.voice_probability**0.5) * np.sqrt(xi / (1 + xi)) - 0.1).clip(0) / 0.9
         around = np.convolve(np.log(gamma + 0.3), np.ones(9) / 9, "same")
-        restlessness += (0.002 + 0.015 * (earlier_pause if age > 1 else 1)) * (
-            np.minimum(abs(around), 1.5) - restlessness
-        )
-        clear = 0.53 * (around - 0.8 - 8 * np.maximum(restlessness - 0.4, 0))
+        rate = 0.002 + 0.005 * pause + (age < 30) / (age + 1)
+        restlessness += rate * (np.minimum(abs(around), 1.5) - restlessness)
+        clear = ((around - 1.1 - 8 * np.maximum(restlessness - 0.39, 0)) / 0.85).clip(0, 1)
         if age > 90:  # Until then it is lenient, for a first word.
-            expected = np.maximum((wiener - 0.1) / 0.9, clear).clip(0, 1)
-            np.testing.assert_allclose(engine.gain, expected, atol=2e-3)
-        earlier_pause = (1 - engine.voice_probability) ** 2
+            np.testing.assert_allclose(
+                engine.gain, np.maximum(np.sqrt(wiener * untempered.gain), clear), atol=2e-3
+            )
+        pause = (1 - engine.voice_probability) ** 2

@@ -89,10 +89,13 @@ def test_when_the_noise_really_stops_speech_under_its_old_level_is_kept(estimato
 
 
 @pytest.mark.parametrize("snr_db", [30, 40])
-def test_the_pauses_of_a_quiet_room_fall_by_15_db(snr_db):
+@pytest.mark.parametrize("estimator", NAMES)
+def test_the_pauses_of_a_quiet_room_fall_by_15_db(estimator, snr_db):
     clean = np.tile(np.r_[talker(), silence(0.5)], 2)
     end_s = len(clean) / RATE
-    assert change_db(clean + steady(end_s, -26 - snr_db), end_s - 0.75, end_s - 0.25) < -15
+    assert (
+        change_db(clean + steady(end_s, -26 - snr_db), end_s - 0.75, end_s - 0.25, estimator=estimator) < -15
+    )
 
 
 @pytest.mark.parametrize("estimator", NAMES)

@@ -25,12 +25,11 @@ DELAYS_MS = [32, 32, 32, 8]  # Of a batch's clips.
 WEIGHTS = LossWeights(first_word=0.0)
 LOST_VOICE_WEIGHT, LEFT_NOISE_WEIGHT = 10.0, 2.0
 AFFORDABLE_NEPERS = 0.2
-CLEAR_SLOPE = 1.0  # A fitted gain shuts out whispers, so it needs more than the 0.53 of spp's.
 VOICE_WEIGHT = 2.0
 POOLED_BATCHES = 150
 USES_PER_BATCH = 3
 LEARNING_RATE = 0.008
-_FIELDS = [name for name in GAIN_RULE.names or () if name != "clear_slope"]
+_FIELDS = [name for name in GAIN_RULE.names or () if name != "tempered"]
 
 
 def gain_cues(model: Model, noisy: Signal, rate: int, delay_ms: int) -> NDArray[np.float32]:
@@ -83,13 +82,13 @@ def _examples(model: Model, scenes: Scenes, rng: np.random.Generator) -> Iterato
 def fit_gain_rule(
     model: Model, scenes: Scenes, *, steps: int = 2000, seed: int = 0, progress: Progress = no_progress
 ) -> None:
-    """Replace `model.gain_rule`, starting from it, and from random values where it has none."""
+    """Replace `model.gain_rule`, starting from it unless it is blank."""
     rng = np.random.default_rng(seed)
     start, model.gain_rule = model.gain_rule[0], allocate(GAIN_RULE)
     for name in _FIELDS:
         guess = rng.normal(0, 0.2 * (name != "bin_bias"), start[name].shape)
-        model.gain_rule[name] = start[name] if start[name].any() else guess
-    model.gain_rule["clear_slope"] = CLEAR_SLOPE
+        model.gain_rule[name] = start[name] if start["hinge_weights"].any() else guess
+    model.gain_rule["tempered"] = True
     # The tensors share the model's memory, so the kernels always run the newest rule.
     rule = {name: torch.from_numpy(model.gain_rule[name][0]).requires_grad_() for name in _FIELDS}
     optimiser = torch.optim.Adam(rule.values(), fused=True)
