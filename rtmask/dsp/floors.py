@@ -49,26 +49,28 @@ _TRACKER_FLOATS = TRACKER.itemsize // 4
 def follow_noise(floors: Record, plan: Record, frame: Record) -> None:
     """Fill the frame's noise power, presence and age. A frame with only a mute's floor is inaudible."""
     upper, lower, bins = floors.upper, floors.lower, min(plan.frame_samples // 2, CORE_BINS)
-    under = share_under(frame.power, UNDER, upper.noise_power, bins) if floors.trusted_frames else 0
-    floors.muted = under > (COVERED_SHARE if floors.muted else DROPPED_SHARE)
+    under = share_under(frame.power, UNDER, upper.noise_power, bins)
+    floors.muted = floors.trusted_frames > 0 and under > (COVERED_SHARE if floors.muted else DROPPED_SHARE)
     frame.held, frame.muted = False, floors.muted
     if floors.muted:
         _follow_lower(floors, plan, frame, bins)
     else:
-        _follow_upper(floors, plan, frame, bins, under > COVERED_SHARE)
+        _follow_upper(floors, plan, frame, bins, under)
     floors.age_frames += frame.audible
     frame.age_frames = floors.age_frames
     copy(floats_at((lower if floors.muted else upper).noise_power), floats_at(frame.noise_power), plan.bins)
 
 
 @inline
-def _follow_upper(floors: Record, plan: Record, frame: Record, bins: int, is_falling: bool) -> None:
+def _follow_upper(floors: Record, plan: Record, frame: Record, bins: int, under: float) -> None:
     upper, power, noise_power = floors.upper, floats_at(frame.power), floats_at(floors.upper.noise_power)
     floors.doubtful_frames, floors.release_level = max(floors.doubtful_frames - 1, 0), bins
-    floors.falling_frames = floors.falling_frames + 1 if is_falling else 0
+    floors.falling_frames = (
+        floors.falling_frames + 1 if floors.trusted_frames and under > COVERED_SHARE else 0
+    )
     floors.trusted_frames = max(floors.trusted_frames - 1, 0)
     if upper.age_frames > VOWEL_FRAMES:
-        rests = share_under(power, OVER, noise_power, bins) - share_under(power, UNDER, noise_power, bins)
+        rests = share_under(power, OVER, noise_power, bins) - under
         floors.resting_frames = floors.resting_frames + 1 if rests > RESTING_SHARE else 0
         if floors.resting_frames >= RESTING_FRAMES:
             floors.trusted_frames = TRUSTED_FRAMES

@@ -12,7 +12,7 @@ from rtmask.dsp.cues import BIN_CUES, CUE_MEMORY, FRAME_CUES, measure_cues
 from rtmask.dsp.frame import CORE_BINS
 from rtmask.dsp.held import pass_held_note
 from rtmask.dsp.wiener import WIENER, measure_snr, pass_clear_sound, temper_gain
-from rtmask.kernels.functions import copy, sigmoid
+from rtmask.kernels.functions import sigmoid
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, layout
 from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, total
@@ -62,9 +62,10 @@ def _fitted_gain(rule: Record, work: Record, frame_cues: Floats, gain: Floats) -
     work.offsets[at(0)] = _product(rule.frame_weights, frame_cues, FRAME_CUE_COUNT) + _product(
         rule.voice_offset_weights, floats_at(work.voice_hinges), HINGES
     )
-    copy(floats_at(rule.bin_bias), gain, CORE_BINS)
+    so_far = floats_at(rule.bin_bias)
     for j in range(0, HINGES, 4):
-        _add_four_hinges(rule, j, floats_at(work.offsets), floats_at(work.bin_cues), gain)
+        _add_four_hinges(rule, j, floats_at(work.offsets), floats_at(work.bin_cues), so_far, gain)
+        so_far = gain
     for k in lanes(CORE_BINS):
         gain[k] = sigmoid(gain[k])
 
@@ -79,7 +80,9 @@ def _product(matrix: Floats, values: Floats, count: int) -> Vector:
 
 
 @inline
-def _add_four_hinges(rule: Record, j: int, offsets: Floats, cues: Floats, log_odds: Floats) -> None:
+def _add_four_hinges(
+    rule: Record, j: int, offsets: Floats, cues: Floats, so_far: Floats, log_odds: Floats
+) -> None:
     """Four share each load of a cue, and fill AVX2's registers."""
     weights, heights = rule.bin_weights, rule.hinge_weights
     for k in lanes(CORE_BINS):
@@ -88,5 +91,5 @@ def _add_four_hinges(rule: Record, j: int, offsets: Floats, cues: Floats, log_od
             cue = cues[k + i * CORE_BINS]
             a, b = a + weights[j, i] * cue, b + weights[j + 1, i] * cue
             c, d = c + weights[j + 2, i] * cue, d + weights[j + 3, i] * cue
-        summed = log_odds[k] + heights[j] * maximum(a, 0) + heights[j + 1] * maximum(b, 0)
+        summed = so_far[k] + heights[j] * maximum(a, 0) + heights[j + 1] * maximum(b, 0)
         log_odds[k] = summed + heights[j + 2] * maximum(c, 0) + heights[j + 3] * maximum(d, 0)

@@ -3,6 +3,8 @@
 The published tracker needs four seconds to follow such a leap, and behind a gate it never gets them.
 """
 
+import numpy as np
+
 from rtmask.dsp.frame import PER_CORE_BIN
 from rtmask.dsp.minimum import MINIMUM, follow_minimum
 from rtmask.kernels.functions import copy
@@ -37,7 +39,7 @@ def share_under(power: Floats, factor: float, floor: Floats, bins: int) -> float
     count = full(0)
     for k in lanes(bins):
         count += where(power[k] < factor * floor[k], 1, 0)
-    return total(count) / bins
+    return total(count) / np.float32(bins)
 
 
 @inline

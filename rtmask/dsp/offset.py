@@ -4,7 +4,7 @@ import numpy as np
 
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, layout
-from rtmask.kernels.simd import full, lanes, total
+from rtmask.kernels.simd import LANES, at, full, total
 
 SIGN_MEMORY = 0.97  # Per 16 ms.
 STEADY_SIGN = 0.7  # Noise and speech reach about 0.3.
@@ -31,9 +31,10 @@ def _sounding(samples: Floats, count: int) -> tuple[int, int]:
 def measure_offset(memory: Record, plan: Record, samples: Floats) -> np.float32:
     """The frame's weighted mean if the means keep their sign, else 0, so that other audio is left alone."""
     sums, squares = full(0), full(0)
-    for n in lanes(plan.frame_samples):
-        weighted = samples[n] * plan.analysis_window[n]
-        sums, squares = sums + weighted, squares + weighted * samples[n]
+    for first in range(0, plan.frame_samples, 2 * LANES):  # Two at once halve the chain of additions.
+        n, m = at(first), at(first + LANES)
+        one, other = samples[n] * plan.analysis_window[n], samples[m] * plan.analysis_window[m]
+        sums, squares = sums + (one + other), squares + (one * samples[n] + other * samples[m])
     summed = total(sums)
     if summed == 0:
         return np.float32(0)

@@ -4,7 +4,7 @@ import math
 
 from rtmask.kernels.jit import inline
 from rtmask.kernels.memory import Floats
-from rtmask.kernels.simd import Vector, exponent, floor, from_bits, lanes, maximum, minimum
+from rtmask.kernels.simd import Vector, exponent, floor, from_bits, lanes, maximum, minimum, octave
 
 LN_2 = math.log(2)
 SQRT_2 = math.sqrt(2)
@@ -33,10 +33,9 @@ def exp(x: Vector) -> Vector:
 @inline
 def log(x: Vector) -> Vector:
     """Absolute error under 3e-5, for positive x."""
-    whole = exponent(x * SQRT_2)
-    scale = power_of_two(whole)
+    scale = octave(x * SQRT_2)
     z = (x - scale) / (x + scale)
-    return whole * LN_2 + z * (1.99988786 + 0.68173429 * z * z)
+    return exponent(x * SQRT_2) * LN_2 + z * (1.99988786 + 0.68173429 * z * z)
 
 
 @inline

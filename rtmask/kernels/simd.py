@@ -118,6 +118,7 @@ total = kernel_only("total(x): the sum of the lanes.")
 largest = kernel_only("largest(x): the greatest lane.")
 from_bits = kernel_only("from_bits(x): the floats whose bit patterns are the integers x.")
 exponent = kernel_only("exponent(x): floor(log2(x)) for positive, normal x.")
+octave = kernel_only("octave(x): 2 ** exponent(x).")
 floor = kernel_only("floor(x), lane by lane.")
 
 for _operation, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
@@ -145,6 +146,11 @@ def _exponent(builder: Any, value: Any) -> Any:
     return builder.sitofp(builder.sub(biased, ir.Constant(_INTEGERS, [127] * LANES)), FLOATS)
 
 
+def _octave(builder: Any, value: Any) -> Any:
+    bits = builder.and_(builder.bitcast(value, _INTEGERS), ir.Constant(_INTEGERS, [0xFF << 23] * LANES))
+    return builder.bitcast(bits, FLOATS)
+
+
 define(full, (_NUMBER,), vector, lambda _, value: value)
 define(operator.neg, (vector,), vector, arithmetic("fneg"))
 define(abs, (vector,), vector, _llvm("fabs"))
@@ -153,6 +159,7 @@ define(floor, (vector,), vector, _llvm("floor"))
 define(total, (vector,), types.float32, _reduce(arithmetic("fadd")))
 define(largest, (vector,), types.float32, _reduce(_pick(">")))
 define(exponent, (vector,), vector, _exponent)
+define(octave, (vector,), vector, _octave)
 define(from_bits, (vector,), vector, lambda b, value: b.bitcast(b.fptosi(value, _INTEGERS), FLOATS))
 
 
