@@ -9,10 +9,11 @@ from rtmask.dsp.state import frame_of, group_of, oldest_slot, sequence_of
 from rtmask.dsp.stereo import power_ratios, share_gain
 from rtmask.dsp.stft import spectrum_of
 from rtmask.dsp.upper_band import extend_gain
+from rtmask.dsp.wiener import CLOSED_GAIN
 from rtmask.kernels.functions import copy
 from rtmask.kernels.jit import inline, kernel
 from rtmask.kernels.memory import Floats, Record, floats_at, record_at, row
-from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, total, where
+from rtmask.kernels.simd import LANES, Vector, at, full, lanes, maximum, minimum, total, where
 
 GLIDE_PER_STEP = 0.25
 SETTLED_FLOOR = 1e-4
@@ -48,9 +49,12 @@ def decide(state: Record, plan: Record, estimator: Record) -> None:
     state.gliding_floor += (
         distance * GLIDE_PER_STEP / state.hops_per_step if abs(distance) > SETTLED_FLOOR else distance
     )
+    depth = scale = 1 - state.gliding_floor
+    if not (estimator.gives_gain or state.binary) and record_at(estimator.gain_rule, GAIN_RULE).tempered:
+        scale = max(depth, 1 - CLOSED_GAIN)  # It was tuned to that floor. A higher one only cuts it off.
     for channel in range(state.channels):
         gain = floats_at(group_of(state, channel if state.groups > 1 else 0).gain)
-        _fill_removal(plan, gain, 1 - state.gliding_floor, row(state.removal, channel))
+        _fill_removal(plan, gain, scale, depth, row(state.removal, channel))
 
 
 @inline
@@ -111,11 +115,10 @@ def _keep_image(state: Record, plan: Record) -> None:
 
 
 @inline
-def _fill_removal(plan: Record, gain: Floats, depth: float, removal: Floats) -> None:
+def _fill_removal(plan: Record, gain: Floats, scale: float, depth: float, removal: Floats) -> None:
     """The Nyquist bin, and all above 24 kHz, follow the highest bins that were decided."""
-    scale = full(depth)
     for k in lanes(plan.bins):
-        removal[k] = scale * (1 - gain[k])
+        removal[k] = minimum(scale * (1 - gain[k]), depth)
     highest = full(total(removal[at(plan.bins - LANES)]) / LANES)
     for first in range(plan.bins, plan.frame_samples // 2 + 1, LANES):
         removal[at(first)] = highest
