@@ -12,7 +12,7 @@ from bench.judges import NAMES, judge
 from bench.systems import enhancer
 from rtmask.lab.corpus import RATE, Recording, load_folder
 from rtmask.lab.mixing import mix, mixtures
-from rtmask.lab.scores import si_sdr
+from rtmask.lab.scores import si_sdr, sound_scores
 
 FULL_RATE = 48000
 VOICE_DBFS, FLOOR_DBFS = -26, -61
@@ -112,6 +112,21 @@ def upper(life, _):
     return measure
 
 
+def clean(_, corpus):
+    """Sentences with no noise, whole and cut to start on their loudest sample."""
+    sentences = [sentence.samples for sentence in load_folder(corpus / "speech/test")]
+    cuts = [sentence[np.abs(sentence[: -RATE // 2]).argmax() :][: RATE // 2] for sentence in sentences]
+
+    def measure(enhance):
+        pesq = np.mean([sound_scores(sentence, enhance(sentence)).pesq for sentence in sentences])
+        losses = np.array([level_db(cut) - level_db(enhance(cut)) for cut in cuts])
+        return (
+            f"PESQ {pesq:.2f}; {(losses > 3).sum()} of {len(cuts)} cuts lose over 3 dB of their first 0.5 s"
+        )
+
+    return measure
+
+
 def _judging(clips, rate):
     def measure(enhance):
         means = np.mean([judge(enhance(clip, rate), rate) for clip in clips], axis=0)
@@ -136,7 +151,7 @@ def judged(_, corpus):
     return _judging([at_level(scene.noisy, VOICE_DBFS) for scene in scenes], RATE)
 
 
-PARTS = {part.__name__: part for part in (voices, pauses, upper, real, judged)}
+PARTS = {part.__name__: part for part in (voices, pauses, upper, clean, real, judged)}
 
 
 def main():

@@ -54,7 +54,7 @@ def soft_gain(
         pass_clear_sound(memory.wiener, frame, earlier_voice, gain)
     if frame.held:
         pass_held_note(frame, gain, CORE_BINS)
-    return voice
+    return memory.cues.voice_probability
 
 
 @kernel
