@@ -65,4 +65,4 @@ def codec(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) ->
     speech_power = np.abs(of_speech) ** 2
     share = np.sqrt(speech_power / (speech_power + np.abs(of_noise) ** 2 + np.float32(1e-30)))
     speech = scipy.signal.istft(share * of_coded)[1][: len(coded)]
-    return speech, coded - speech
+    return speech, (coded - speech).astype(np.float32)
