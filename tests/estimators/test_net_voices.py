@@ -75,3 +75,12 @@ def test_a_high_whine_goes_and_the_speech_beside_it_stays():
     out = rtmask.enhance(clean + whine + 0.003 * clean.std() * noise(len(clean)), FULL_RATE, estimator="net")
     assert level_db(between(out, 14_690, 14_710), between(whine, 14_690, 14_710)) < -15
     assert level_db(between(out, 13_700, 14_500), between(clean, 13_700, 14_500)) > -3
+
+
+def test_chirps_above_8_khz_go():
+    clean = np.pad(speech(FULL_RATE), (FULL_RATE, 0))
+    seconds = np.arange(FULL_RATE // 8) / FULL_RATE
+    chirp = scipy.signal.chirp(seconds, 9000, seconds[-1], 12_000) * np.hanning(len(seconds))
+    chirps = 0.5 * clean.std() * np.resize(np.pad(chirp, (0, FULL_RATE // 4)), len(clean))
+    out = rtmask.enhance(clean + chirps + 0.01 * clean.std() * noise(len(clean)), FULL_RATE, estimator="net")
+    assert level_db(between(out, 9000, 12_000), between(chirps, 9000, 12_000)) < -15
