@@ -8,7 +8,7 @@ from bench.results import load_results
 from rtmask.estimators import NAMES
 
 PICTURE = Path(__file__).parents[1] / "docs/images/quality-and-cost.png"
-LABELS_BELOW = ("Speex", "GTCRN", "RNNoise", "gmm")
+LABELS_BELOW = ("Speex", "GTCRN", "RNNoise", "WebRTC")
 
 
 def main():
