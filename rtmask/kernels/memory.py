@@ -16,6 +16,7 @@ Record = Any
 Floats = Any  # A float32 array or pointer.
 
 ALIGNMENT_BYTES = 64
+PAGE_BYTES = 4096
 ROWS = np.dtype([("offset_bytes", "i8"), ("row_bytes", "i8")])
 
 
@@ -35,10 +36,10 @@ def round_up(value: int, step: int) -> int:
 
 
 def allocate(dtype: DTypeLike, count: int = 1) -> NDArray[Any]:
-    """`count` zeroed items that start on a cache line."""
+    """`count` zeroed items that start on a page. At random offsets, the speed varies by 10 % between runs."""
     size = np.dtype(dtype).itemsize * count
-    raw = np.zeros(size + ALIGNMENT_BYTES, np.uint8)
-    return np.ndarray(count, dtype, raw, -raw.ctypes.data % ALIGNMENT_BYTES)
+    raw = np.zeros(size + PAGE_BYTES, np.uint8)
+    return np.ndarray(count, dtype, raw, -raw.ctypes.data % PAGE_BYTES)
 
 
 def pointer_to(builder: Any, context: Any, kind: Any, value: Any) -> Any:
