@@ -50,8 +50,8 @@ def choose_model(options: Options) -> Model:
 class Engine:
     """Kernels take `address`, that of a STATE record, and run it with `dsp.blocks.run_block`.
 
-    `use`, `set_max_attenuation` and `set_binary` may be called while another thread runs the loop. Nothing
-    else writes to the state: the views that the engine gives out are read-only.
+    `use` and the `set_` methods may be called while another thread runs the loop. Nothing else writes to the
+    state: the views that the engine gives out are read-only.
     """
 
     def __init__(self, rate: int, channels: int, options: Options) -> None:
@@ -72,10 +72,10 @@ class Engine:
         self._state: Any = np.ndarray(1, STATE, self._memory)[0]
         self._state["step"], self._state["plan"] = step_address(), self._plan.ctypes.data
         self._seams: list[Any] = []
+        self.bypass = False
         self.use(model, options.threshold)
         self.set_max_attenuation(options.max_attenuation)
         self.set_binary(options.mask == "binary")
-        self._state["gliding_floor"] = self._state["gain_floor"]
 
     def reset(self) -> None:
         """Forget all audio so far."""
@@ -86,7 +86,17 @@ class Engine:
     def set_max_attenuation(self, decibels: float | None) -> None:
         """Glide to this limit, or to the estimator's default for None."""
         self.max_attenuation_db = self.model.max_attenuation_db if decibels is None else decibels
-        self._state["gain_floor"] = 10 ** (-self.max_attenuation_db / 20)
+        self._set_floor()
+
+    def set_bypass(self, bypass: bool) -> None:
+        """Glide to the input itself, or back. The delay stays, and the estimator keeps listening."""
+        self.bypass = bypass
+        self._set_floor()
+
+    def _set_floor(self) -> None:
+        self._state["gain_floor"] = 1 if self.bypass else 10 ** (-self.max_attenuation_db / 20)
+        if not self._state["hops"]:  # There is nothing to glide from.
+            self._state["gliding_floor"] = self._state["gain_floor"]
 
     def set_binary(self, binary: bool) -> None:
         """Apply the 0/1 mask, or the soft gain."""
@@ -208,11 +218,12 @@ class Engine:
         if options.model is not None:  # The file may not exist where this is unpickled.
             options = dataclasses.replace(options, model=self.model)
         progress = self._memory[PROGRESS_START:].tobytes()
-        return self.rate, self.channels, options, progress, self._estimator_memory.tobytes()
+        return self.rate, self.channels, options, self.bypass, progress, self._estimator_memory.tobytes()
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        *arguments, memory, estimator_memory = saved
+        *arguments, bypass, memory, estimator_memory = saved
         Engine.__init__(self, *arguments)
+        self.set_bypass(bypass)
         if len(memory) != len(self._memory) - PROGRESS_START:
             raise ValueError("this pickle is from another version of rtmask: make a new Stream")
         self._memory[PROGRESS_START:] = np.frombuffer(memory, np.uint8)

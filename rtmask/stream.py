@@ -177,6 +177,17 @@ class Stream:
         self._engine.set_max_attenuation(Options(max_attenuation=decibels).max_attenuation)
 
     @property
+    def bypass(self) -> bool:
+        """While True, the output glides to the input itself. It keeps its delay, and keeps listening."""
+        return self._engine.bypass
+
+    @bypass.setter
+    def bypass(self, bypass: bool) -> None:
+        if bypass not in (False, True):
+            raise ValueError(f"bypass must be True or False, not {bypass!r}")
+        self._engine.set_bypass(bool(bypass))
+
+    @property
     def delay(self) -> int:
         """How many samples late the output is."""
         return self._engine.delay_samples
