@@ -47,6 +47,13 @@ def choose_model(options: Options) -> Model:
     return options.model
 
 
+def set_floor(state: Any, attenuation_db: float, bypass: bool) -> None:
+    """The native export compiles this too."""
+    state["gain_floor"] = 1 if bypass else 10 ** (-attenuation_db / 20)
+    if not state["hops"]:  # There is nothing to glide from.
+        state["gliding_floor"] = state["gain_floor"]
+
+
 class Engine:
     """Kernels take `address`, that of a STATE record, and run it with `dsp.blocks.run_block`.
 
@@ -94,9 +101,7 @@ class Engine:
         self._set_floor()
 
     def _set_floor(self) -> None:
-        self._state["gain_floor"] = 1 if self.bypass else 10 ** (-self.max_attenuation_db / 20)
-        if not self._state["hops"]:  # There is nothing to glide from.
-            self._state["gliding_floor"] = self._state["gain_floor"]
+        set_floor(self._state, self.max_attenuation_db, self.bypass)
 
     def set_binary(self, binary: bool) -> None:
         """Apply the 0/1 mask, or the soft gain."""
@@ -128,6 +133,12 @@ class Engine:
         self._seams = [*self._seams[-7:], (seam, memory, weights, gain_rule)]
         self.model, self._estimator_memory, self.threshold = model, memory, chosen
         self._state["estimator"] = seam.ctypes.data
+
+    @property
+    def arrays(self) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
+        """All that the loop reaches by address, for an export: its own, state first, and shared tables."""
+        seam, memory, weights, gain_rule = self._seams[-1]
+        return [self._read_only(), seam, memory], [self._plan, weights, gain_rule]
 
     @property
     def voice_probability(self) -> float:

@@ -15,7 +15,7 @@ _DECLARED = {
     "estimator": (
         str | None,
         "NAME",
-        f"One of {', '.join(NAMES)}. Default: spp, or the one that --model is for.",
+        f"One of {', '.join(NAMES)}. Default: {{default}}, or the one that --model is for.",
     ),
     "model": (Path | None, "FILE", "Weights written by 'rtmask train', in place of the shipped ones."),
     "mask": (str, "KIND", "soft sounds best; binary applies the papers' 0/1 mask."),
@@ -31,7 +31,9 @@ _DECLARED = {
 }
 
 
-def with_masking_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
+def with_masking_options(
+    command: Callable[..., None], without: Collection[str] = (), default_estimator: str = "spp"
+) -> Callable[..., None]:
     """Give `command` the masking options. It receives them, checked, as its parameter `options`."""
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
     shared = [
@@ -40,7 +42,12 @@ def with_masking_options(command: Callable[..., None], without: Collection[str] 
             inspect.Parameter.KEYWORD_ONLY,
             default=getattr(Options, name),
             annotation=Annotated[
-                kind, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+                kind,
+                typer.Option(
+                    f"--{name.replace('_', '-')}",
+                    metavar=metavar,
+                    help=text.format(default=default_estimator),
+                ),
             ],
         )
         for name, (kind, metavar, text) in _DECLARED.items()

@@ -20,6 +20,8 @@ from rtmask.kernels.cache import Entry
 # Without numba's runtime (_nrt), a kernel that would allocate does not compile.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "_nrt": False}
 
+C_ENTRIES: dict[int, CFunc] = {}  # By address, for the native export to link.
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` for use in other kernels. It cannot allocate or raise."""
@@ -39,7 +41,9 @@ def python_entry(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def c_entry(function: Callable[..., Any], signature: Any) -> int:
     """The address of `function` compiled as a C function, for `memory.call` or a sound card."""
-    return int(_compile(function, signature.args, signature.return_type).address)
+    compiled = _compile(function, signature.args, signature.return_type)
+    C_ENTRIES[compiled.address] = compiled
+    return int(compiled.address)
 
 
 @global_compiler_lock  # A second thread waits for the first one's result.
