@@ -43,20 +43,22 @@ def _add_lstm(weights: Record, state: Record, memory: Record) -> None:
 
 
 def estimate_net(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
-    _decide_core(plan, frame, memory, weights)
+    update_features(plan, frame, memory.inputs)
+    decide_core(plan, frame, memory, weights)
     if plan.bins > CORE_BINS:
         decide_upper_band(plan, frame, memory, memory.upper, weights)
 
 
 def estimate_core(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
-    _decide_core(plan, frame, memory, weights)
+    update_features(plan, frame, memory.inputs)
+    decide_core(plan, frame, memory, weights)
 
 
 @inline
-def _decide_core(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
+def decide_core(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
+    """From `memory.inputs.features` to the gain below 8 kHz, and the probabilities."""
     down_1, down_2, down_3 = skip(memory.down_1, WIDTH), floats_at(memory.down_2), floats_at(memory.down_3)
     context, up, rounded = floats_at(memory.context), floats_at(memory.up), memory.rounded
-    update_features(plan, frame, memory.inputs)
 
     dense(weights.down_1, DOWN_1, memory.inputs.features, down_1, rounded)
     rectify(down_1, DOWN_1)

@@ -12,8 +12,7 @@ from rtmask.estimators.interface import Model
 from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, seconds_in
 from rtmask.lab.mixing import Mixture
 from rtmask.lab.scores import sound_scores
-from rtmask.lab.training.net.batches import batches
-from rtmask.lab.training.net.convert import to_model, to_network
+from rtmask.lab.training.net.course import Course
 from rtmask.lab.training.net.network import Network
 from rtmask.lab.training.net.session import Session
 from rtmask.lab.training.scenes import Scenes, split
@@ -43,6 +42,7 @@ def train(
     learning_rate: float | None = None,
     rooms: Sequence[Recording] = (),
     checkpoint: Path | None = None,
+    course: Course | None = None,
 ) -> Model:
     """Train for `minutes`, counting those already spent on `checkpoint` if that file exists.
 
@@ -54,25 +54,29 @@ def train(
         raise ValueError(f"the learning rate must be between 0 and 1, not {learning_rate}")
     require_seconds(speech, LEAST_SPEECH_SECONDS, "speech")
     require_seconds(noise, LEAST_NOISE_SECONDS, "noise")
+    course = course or Course()
     (speech, held_speech), (noise, held_noise) = split(speech), split(noise)
-    held_out, count = Scenes(held_speech, held_noise, seed), int(min(2 + 4 * minutes, MOST_VALIDATION_SCENES))
+    held_out, count = (
+        course.scenes(held_speech, held_noise, seed),
+        int(min(2 + 4 * minutes, MOST_VALIDATION_SCENES)),
+    )
     validation = [held_out.draw(4, (-5, 20)) for _ in range(count)]
 
     torch.manual_seed(seed)
     network, usual_rate = (
-        (Network(), LEARNING_RATE) if start is None else (to_network(start), FINE_TUNING_RATE)
+        (Network(), LEARNING_RATE) if start is None else (course.to_network(start), FINE_TUNING_RATE)
     )
-    session = Session(network, learning_rate or usual_rate)
+    session = Session(network, learning_rate or usual_rate, frame_weights=course.frame_weights)
     if checkpoint is not None and checkpoint.exists():
         session.resume(checkpoint)
         _log.info("Resuming from %s, after %.1f minutes.", checkpoint, session.seconds / 60)
     _validate("Unprocessed", None, validation)
-    _validate("At the start", to_model(session.network), validation)
+    _validate("At the start", course.to_model(session.network), validation)
 
     seed += session.steps  # A resumed run must not see its first scenes again.
     budget_seconds, began = 60 * minutes, monotonic() - session.seconds
-    wide_scenes = _whole_band_scenes(speech, noise, rooms, seed + 1)
-    supply = batches(Scenes(speech, noise, seed, RATE, rooms), wide_scenes, seed)
+    wide_scenes = _whole_band_scenes(course.scenes, speech, noise, rooms, seed + 1)
+    supply = course.batches(course.scenes(speech, noise, seed, RATE, rooms), wide_scenes, seed, session)
     while (before := session.seconds) < budget_seconds:
         session.step(next(supply), before / budget_seconds)
         session.seconds = monotonic() - began
@@ -80,16 +84,20 @@ def train(
         if checkpoint is not None and _passed(before, session.seconds, CHECKPOINT_SECONDS):
             session.save(checkpoint)
         if _passed(before, session.seconds, max(budget_seconds / VALIDATIONS, CHECKPOINT_SECONDS)):
-            _validate(f"After {session.steps} steps", to_model(session.network), validation)
+            _validate(f"After {session.steps} steps", course.to_model(session.network), validation)
 
-    model = to_model(session.network, whole_band=wide_scenes is not None)
+    model = course.to_model(session.network, whole_band=wide_scenes is not None)
     tune_thresholds(model, (held_out.draw(5, TUNING_SNRS_DB) for _ in range(8 * count)))
     _validate("Finished", model, validation)
     return model
 
 
 def _whole_band_scenes(
-    speech: Sequence[Recording], noise: Sequence[Recording], rooms: Sequence[Recording], seed: int
+    kind: type[Scenes],
+    speech: Sequence[Recording],
+    noise: Sequence[Recording],
+    rooms: Sequence[Recording],
+    seed: int,
 ) -> Scenes | None:
     """Noise that ends at 8 kHz is played three times as fast, and so fills the band."""
 
@@ -100,7 +108,7 @@ def _whole_band_scenes(
     if seconds_in(speech) < LEAST_SPEECH_SECONDS:
         _log.info("Too little speech is sampled above 32 kHz, so this model will decide only below 8 kHz.")
         return None
-    return Scenes(whole(speech), whole(noise), seed, WHOLE_BAND_RATE, whole(rooms))
+    return kind(whole(speech), whole(noise), seed, WHOLE_BAND_RATE, whole(rooms))
 
 
 def _passed(before: float, now: float, interval: float) -> bool:

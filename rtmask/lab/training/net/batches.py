@@ -1,7 +1,7 @@
 """The network's training batches, with features from the live kernels."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,14 +50,32 @@ _FEATURE_MODEL = Model.blank(Estimator("features", _features_only, _MEMORY, give
 def net_features(noisy: Signal, rate: int = RATE, delay_ms: int = 32) -> NDArray[np.float32]:
     """What the network reads every 16 ms: the core's features, then at higher rates the upper band's."""
     engine = Engine(rate, 1, Options(model=_FEATURE_MODEL, delay_ms=delay_ms))
-    core, upper = engine.estimator_memory["core"], engine.estimator_memory["upper"]
+    return traced_features(engine, noisy, engine.estimator_memory["core"], engine.estimator_memory["upper"])
+
+
+def traced_features(engine: Engine, noisy: Signal, core: Any, upper: Any) -> NDArray[np.float32]:
+    """`core` and `upper` are views of the feature memories in `engine`."""
     watched = [core["features"][0, EDGE_BANDS : EDGE_BANDS + NET_BANDS].reshape(-1)]
-    if rate > RATE:
+    if engine.rate > RATE:
         watched += [upper["features"][0].reshape(-1), *upper["details"][0, :, CORE_BINS:]]
     return np.concatenate(engine.trace(noisy, *watched), axis=1)
 
 
-def batches(scenes: Scenes, whole_band_scenes: Scenes | None, seed: int) -> Iterator[Batch]:
+def draw_scene(source: Scenes, rng: np.random.Generator, delay_ms: int) -> tuple[Example, float]:
+    """A whole number of chunks, and the chance that it starts with fresh LSTMs."""
+    if rng.random() < FIRST_WORD_SHARE:
+        return draw_first_word(source, CHUNK_FRAMES, delay_ms, net_features), 1.0
+    frames = CHUNK_FRAMES * rng.choice(list(CHUNKS_SHARES), p=list(CHUNKS_SHARES.values()))
+    return draw_example(source, rng, frames, delay_ms, net_features), FRESH_SHARE
+
+
+def batches(
+    scenes: Scenes,
+    whole_band_scenes: Scenes | None,
+    seed: int,
+    draw: Callable[[Any, np.random.Generator, int], tuple[Example, float]] = draw_scene,
+    pooled_per_clip: int = POOLED_PER_CLIP,
+) -> Iterator[Batch]:
     """Chunks of one running scene for each clip.
 
     The LSTMs' state is carried through a scene, and at times into the next, so that it cannot come to
@@ -65,18 +83,12 @@ def batches(scenes: Scenes, whole_band_scenes: Scenes | None, seed: int) -> Iter
     """
     rng = np.random.default_rng(seed)
 
-    def draw(source: Scenes, delay_ms: int) -> tuple[Example, float]:
-        if rng.random() < FIRST_WORD_SHARE:
-            return draw_first_word(source, CHUNK_FRAMES, delay_ms, net_features), 1.0
-        frames = CHUNK_FRAMES * rng.choice(list(CHUNKS_SHARES), p=list(CHUNKS_SHARES.values()))
-        return draw_example(source, rng, frames, delay_ms, net_features), FRESH_SHARE
-
     def reused(source: Scenes, delay_ms: int, clips: int) -> Iterator[tuple[Example, float]]:
         """Mixing a scene costs half as much as learning from it, so each comes up a few times."""
-        pool: collections.deque[tuple[Example, float]] = collections.deque(maxlen=POOLED_PER_CLIP * clips)
+        pool: collections.deque[tuple[Example, float]] = collections.deque(maxlen=pooled_per_clip * clips)
         while True:
-            if rng.random() < max(1 / USES_PER_SCENE, 1 - len(pool) / (POOLED_PER_CLIP * clips)):
-                pool.append(draw(source, delay_ms))
+            if rng.random() < max(1 / USES_PER_SCENE, 1 - len(pool) / (pooled_per_clip * clips)):
+                pool.append(draw(source, rng, delay_ms))
                 yield pool[-1]
             else:
                 yield pool[rng.integers(len(pool))]

@@ -67,8 +67,8 @@ class Network(nn.Module):
     def forward(
         self, features: Tensor, power: Tensor, state: State, *, bfloat16: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """From (time, clips, ...) to the core bins' gain, the log odds of the 25 bands and of the voice, and
-        the context that `upper_gain` takes.
+        """From (time, clips, ...) to the core bins' gain, the log odds of the 25 bands, the voice and any
+        further labels, and the context that `upper_gain` takes.
 
         It moves `state` on to the last frame.
         """
@@ -87,7 +87,7 @@ class Network(nn.Module):
                 torch.log((mean_gain + 0.01) / (1.01 - mean_gain)), (0, PADDED_BANDS - BANDS)
             )
         context = torch.cat([context.float(), evidence], dim=1)
-        mask = self.layers["mask"](context)[:, : BANDS + 1]
+        mask = self.layers["mask"](context)
         return (
             gain.reshape(time, clips, -1),
             mask.reshape(time, clips, -1),

@@ -38,7 +38,15 @@ def _floored(gain: Tensor) -> Tensor:
 
 
 class Session:
-    def __init__(self, network: Network, learning_rate: float, device: str | None = None) -> None:
+    """`frame_weights` are those of the labels that follow the bands': the voice's, and any more."""
+
+    def __init__(
+        self,
+        network: Network,
+        learning_rate: float,
+        device: str | None = None,
+        frame_weights: tuple[float, ...] = (VOICE_WEIGHT,),
+    ) -> None:
         _keep_freed_memory()
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         # A GPU waits for the mixing at any precision.
@@ -51,6 +59,7 @@ class Session:
         ]
         self.state = fresh_state(len(DELAYS_MS), self.device)
         self.upper_state = fresh_state(WHOLE_BAND_CLIPS, self.device)
+        self.frame_weights = torch.tensor(frame_weights, device=self.device)
         self.steps, self.seconds = 0, 0.0
 
     def loss(self, batch: Batch) -> Tensor:
@@ -61,13 +70,15 @@ class Session:
         gain, log_odds, context = self.network(
             features, dot(noisy, noisy), self.state, bfloat16=self.bfloat16
         )
-        surprise = functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="none")
+        surprise = functional.binary_cross_entropy_with_logits(
+            log_odds[..., : labels.shape[2]], labels, reduction="none"
+        ).mean((0, 1))
         loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, WEIGHTS)
         if batch.upper is not None:
             features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
             gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
             loss = loss + upper_loss(_floored(gain), noisy, clean, UPPER_WEIGHTS)
-        return loss + MASK_WEIGHT * surprise[..., :BANDS].mean() + VOICE_WEIGHT * surprise[..., BANDS].mean()
+        return loss + MASK_WEIGHT * surprise[:BANDS].mean() + surprise[BANDS:] @ self.frame_weights
 
     def step(self, batch: Batch, share_done: float) -> float:
         """Learn from one batch. The learning rate falls to zero as `share_done` reaches 1."""
