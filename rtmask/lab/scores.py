@@ -13,6 +13,8 @@ from rtmask.mask import Mask
 
 # PESQ is specified for short utterances, and its reference code overruns a table at 50 bursts of speech.
 _PESQ_SECONDS = 16
+LOWEST_PESQ = 1.0
+_MUTED_DB = -30
 
 
 def _percent(part: int, whole: int) -> float:
@@ -90,7 +92,7 @@ def score_mask(mask: Mask | ArrayLike, ideal: Mask | ArrayLike) -> MaskScore:
 
 
 class SoundScores(NamedTuple):
-    """A score is NaN where it is not defined, as with under 0.4 s of speech."""
+    """A score is NaN only where the clean speech leaves it undefined, as with under 0.4 s of it."""
 
     pesq: float  # Wide-band, ITU-T P.862.2.
     stoi: float
@@ -106,16 +108,27 @@ def si_sdr(clean: NDArray[Any], processed: NDArray[Any]) -> float:
 
 
 def _pesq(clean: NDArray[Any], processed: NDArray[Any]) -> float:
-    """The mean over equal pieces that hold speech."""
+    """The mean over equal pieces that hold speech. One that was muted has the lowest score."""
     import pesq
+
+    def measure(reference: NDArray[Any], degraded: NDArray[Any]) -> float:
+        return float(pesq.pesq(RATE, reference, degraded, "wb", pesq.PesqError.RETURN_VALUES))
+
+    def power_gain(reference: NDArray[Any], degraded: NDArray[Any]) -> float:
+        return float(np.square(degraded, dtype=float).sum() / np.square(reference, dtype=float).sum())
 
     pieces, scores = math.ceil(len(clean) / (_PESQ_SECONDS * RATE)), []
     for reference, degraded in zip(
         np.array_split(clean, pieces), np.array_split(processed, pieces), strict=True
     ):
-        if reference.any() and degraded.any():
-            scores.append(pesq.pesq(RATE, reference, degraded, "wb", pesq.PesqError.RETURN_VALUES))
-    scores = [score for score in scores if score > 0]  # Error codes are negative.
+        if not reference.any():
+            continue
+        # PESQ levels each piece by itself, and would bring one that is all but silent back.
+        is_heard = power_gain(reference, degraded) > 10 ** (_MUTED_DB / 10) * power_gain(clean, processed)
+        if is_heard and (score := measure(reference, degraded)) > 0:  # Error codes are negative.
+            scores.append(score)
+        elif measure(reference, reference) > 0:
+            scores.append(LOWEST_PESQ)
     return float(np.mean(scores)) if scores else math.nan
 
 
@@ -138,4 +151,6 @@ def sound_scores(clean: NDArray[Any], processed: NDArray[Any]) -> SoundScores:
         raise ValueError(
             f"both signals must be mono and equally long, not {clean.shape} and {processed.shape}"
         )
+    if not (np.isfinite(clean).all() and np.isfinite(processed).all()):
+        raise ValueError("the signals must not hold NaN or infinity")
     return SoundScores(_pesq(clean, processed), _stoi(clean, processed), si_sdr(clean, processed))

@@ -47,3 +47,19 @@ def test_sound_scores():
     short = sound_scores(speech[RATE : RATE + 2000], speech[RATE : RATE + 2000])
     assert math.isnan(short.pesq)
     assert math.isnan(short.stoi)
+
+
+@pytest.mark.parametrize("gain", [0, 1e-4])
+def test_a_muted_half_has_the_lowest_pesq(gain):
+    speech = np.tile(sentence(), 3)  # Two pieces.
+    first, second = np.array_split(speech, 2)
+    assert sound_scores(speech, np.r_[first, gain * second]).pesq == pytest.approx((4.644 + 1) / 2, abs=0.01)
+
+
+def test_a_muted_output_has_the_worst_scores_and_a_quiet_one_the_best():
+    speech = sentence()
+    assert sound_scores(speech, 0 * speech) == pytest.approx((1, 0, -120))
+    assert sound_scores(speech, speech / 1024).pesq == pytest.approx(4.644, abs=0.01)
+    assert math.isnan(sound_scores(speech[RATE:][:2000], np.zeros(2000)).pesq)  # As for any other output.
+    with pytest.raises(ValueError, match="NaN"):
+        sound_scores(speech, speech * np.nan)
