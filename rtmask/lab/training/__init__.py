@@ -7,7 +7,7 @@ from typing import Any
 
 from rtmask.estimators import find
 from rtmask.estimators.interface import Model
-from rtmask.estimators.model_file import load_model, save_model, shipped_model
+from rtmask.estimators.model_file import SHIPPED, load_model, save_model, shipped_model
 from rtmask.lab.corpus import Source, load_folder
 from rtmask.lab.training.scenes import Scenes, split
 from rtmask.progress import Progress, no_progress
@@ -68,7 +68,8 @@ def train_model(
     talkers, noises = (load_folder(folder, progress, whole_band=is_network) for folder in (speech, noise))
     model: Model = train(talkers, noises, seed=seed, progress=progress, **own)
     if not is_network:
-        model.gain_rule[:] = shipped_model(estimator).gain_rule
+        is_new = not (SHIPPED / f"{estimator}.npz").exists()  # Its first model borrows spp's gain.
+        model.gain_rule[:] = shipped_model("spp" if is_new else estimator).gain_rule
     if fit_gain:
         fit_gain_rule(model, Scenes(split(talkers)[0], split(noises)[0], seed), seed=seed, progress=progress)
     save_model(model, out)
