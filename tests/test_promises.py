@@ -240,6 +240,6 @@ def test_the_mask_lies_on_the_ideal_mask(estimator, rate, timing):
     assert 0 <= mask.probability.min() < mask.probability.max() <= 1
     scores = {
         shift: rtmask.score_mask(np.roll(mask.binary, shift, 0), ideal.binary).hit_minus_fa
-        for shift in (-3, 0, 2)
+        for shift in (-1, 0, 1)
     }
-    assert scores[0] == max(scores.values()) > 45
+    assert scores[0] > max(scores[-1], scores[1], 45)

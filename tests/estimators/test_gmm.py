@@ -61,10 +61,19 @@ def test_digital_silence_leaves_no_trace():
     np.testing.assert_allclose(mask.probability[400:], gmm_mask(NOISY).probability, atol=1e-6)
 
 
-def test_keeps_clean_speech_and_rejects_steady_noise():
+def test_keeps_clean_speech():
     loud = ideal_mask(SPEECH, NOISE / 10, RATE)
     assert score_mask(gmm_mask(SPEECH), loud).hit > 90
-    assert gmm_mask(hiss(20 * RATE)).binary.mean() < 0.1
+
+
+@pytest.mark.parametrize(("threshold", "most_kept", "least_hit"), [(None, 0.055, 70), (0.55, 0.02, 55)])
+def test_rejects_steady_noise_and_finds_the_speech_in_it(threshold, most_kept, least_hit):
+    """Either bound alone is met by moving the threshold. The tuned one trades false alarms for HIT-FA."""
+    alone, mixed = (
+        estimate_mask(audio, RATE, estimator="gmm", threshold=threshold) for audio in (hiss(20 * RATE), NOISY)
+    )
+    assert alone.binary.mean() < most_kept
+    assert score_mask(mixed, ideal_mask(SPEECH, NOISE, RATE)).hit > least_hit
 
 
 def test_extreme_input_gives_probabilities():

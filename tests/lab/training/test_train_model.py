@@ -88,15 +88,16 @@ def test_an_interrupted_network_resumes_and_learns(tmp_path, monkeypatch, caplog
         if done == 7:
             raise KeyboardInterrupt
 
+    brief = {"minutes": 0.3, "learning_rate": 0.02}  # The usual rate is for thousands of steps.
     with pytest.raises(KeyboardInterrupt):
-        rtmask.train_model("net", *corpus(), tmp_path / "net.npz", minutes=0.3, progress=interrupt)
+        rtmask.train_model("net", *corpus(), tmp_path / "net.npz", **brief, progress=interrupt)
     assert [path.name for path in tmp_path.iterdir()] == ["net.npz.checkpoint"]
     with caplog.at_level(logging.INFO, "rtmask"):
-        rtmask.train_model("net", *corpus(), tmp_path / "net.npz", minutes=0.3)
+        rtmask.train_model("net", *corpus(), tmp_path / "net.npz", **brief)
     assert "Resuming" in caplog.text
     assert re.search(r"After 18 steps: PESQ \d", caplog.text)
     assert [path.name for path in tmp_path.iterdir()] == ["net.npz"]
-    assert gain_db(model=tmp_path / "net.npz") > 0.3  # An untrained network gives a flat gain, and 0 dB.
+    assert gain_db(model=tmp_path / "net.npz") > 2  # An untrained network gives a flat gain, and 0 dB.
 
 
 def test_fine_tuning_starts_from_the_shipped_network(tmp_path):
