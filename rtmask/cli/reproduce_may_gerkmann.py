@@ -1,6 +1,7 @@
 """rtmask reproduce may-gerkmann"""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,14 +58,19 @@ def _show(results: dict[str, Any]) -> None:
 
     print_table(["Noise", "Source"], [list(results["material"]["noises"].items())], labels=2)
     print("HIT-FA in percent: by condition over all noises, then by noise over all conditions")
-    sections = []
-    for version, label in _VERSIONS.items():
-        grids = {system: score_grid(results, version, system) for system in results["hit_minus_fa"][version]}
-        means = {
-            system: [*grid.mean(axis=0), *grid.mean(axis=1), grid.mean()] for system, grid in grids.items()
-        }
-        sections.append([[label, system, *(f"{mean:.1f}" for mean in row)] for system, row in means.items()])
-    print_table(["Version", "System", *CONDITIONS, *NOISES, "Mean"], sections, labels=2)
+
+    def cells(grid: Any) -> list[str]:
+        means = [*grid.mean(axis=0), *grid.mean(axis=1), grid.mean(), grid[:, :-1].mean()]
+        return ["-" if math.isnan(mean) else f"{mean:.1f}" for mean in means]
+
+    sections = [
+        [
+            [label, system, *cells(score_grid(results, version, system))]
+            for system in results["hit_minus_fa"][version]
+        ]
+        for version, label in _VERSIONS.items()
+    ]
+    print_table(["Version", "System", *CONDITIONS, *NOISES, "Mean", "Without Noise"], sections, labels=2)
     rows = [
         [name, f.claim, "yes" if f.held else "no", f.evidence] for name, f in check_findings(results).items()
     ]

@@ -34,7 +34,8 @@ def folders(tmp_path, monkeypatch):
 
 def test_a_small_version(capsys):
     assert run(*COMMAND) is None
-    assert "M10" in capsys.readouterr().out
+    table = capsys.readouterr().out
+    assert "M10" in table
     assert len(list(Path("out").glob("*.png"))) == 2
     text = Path("out/results.json").read_text()
     results = json.loads(text)
@@ -44,6 +45,13 @@ def test_a_small_version(capsys):
     assert spp2[0, 0] > spp1[0, 0] > 25  # The plus helps in steady noise.
     assert gmm2[:, 1].mean() > gmm1[:, 1].mean() + 5  # The median undoes a band-pass.
     assert abs(score_grid(results, "warm", "SPP2").mean() - spp2.mean()) < 5
+    shipped = results["hit_minus_fa"]["shipped"]["net"]
+    assert all(list(scores) == ["Matched", "BP", "BRIR"] for scores in shipped.values())
+    row = next(line.split()[2:] for line in table.splitlines() if line.split()[:2] == ["shipped", "net"])
+    assert (
+        row[3] == row[-2] == "-"
+    )  # No score counts twice, and a mean of three is not set among those of four.
+    assert float(row[-1]) == pytest.approx(np.mean([float(cell) for cell in row[:3]]), abs=0.1)
 
     assert run(*COMMAND, "--shipped-only") is None
     assert Path("out/results.json").read_text() == text

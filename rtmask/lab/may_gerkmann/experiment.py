@@ -2,6 +2,7 @@
 
 Results are plain data. results["hit_minus_fa"][version][system][noise][condition] is the mean over the
 test SNRs of the HIT-FA pooled over the sentences. Versions are "published", "warm", "cold" and "shipped".
+The shipped models have no "Noise" condition: they know none of the noises, even in "Matched".
 """
 
 from collections import defaultdict
@@ -101,9 +102,6 @@ def run_experiment(material: Material, progress: Progress, earlier: Results | No
         raise ValueError("the earlier results are of other material: give the options that made them")
     tests = [(material, noise, condition) for noise in NOISES for condition in CONDITIONS[:-1]]
     shipped = _nested(run_jobs(_test_shipped, tests, len(tests), "Scoring the shipped models", progress))
-    for by_noise in shipped["shipped"].values():
-        for scores in by_noise.values():  # They know none of the noises, so these two conditions are one.
-            scores["Noise"] = scores["Matched"]
     if earlier is not None:
         return earlier | {"hit_minus_fa": earlier["hit_minus_fa"] | shipped}
     jobs = [(material, noise, unseen) for unseen in (False, True) for noise in NOISES]
@@ -116,6 +114,6 @@ def run_experiment(material: Material, progress: Progress, earlier: Results | No
 
 
 def score_grid(results: Results, version: str, system: str) -> NDArray[np.float64]:
-    """HIT-FA as (noises, conditions)."""
+    """HIT-FA as (noises, conditions), with NaN for a condition that the system does not have."""
     scores = results["hit_minus_fa"][version][system]
-    return np.array([[scores[noise][condition] for condition in CONDITIONS] for noise in NOISES])
+    return np.array([[scores[noise].get(condition, np.nan) for condition in CONDITIONS] for noise in NOISES])
