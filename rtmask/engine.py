@@ -37,14 +37,20 @@ def _checked_record(array: NDArray[Any], dtype: np.dtype, name: str) -> NDArray[
 def choose_model(options: Options) -> Model:
     """The model that `options` name."""
     if options.model is None:
+        if options.voices == "nearest":
+            return shipped_model("net", "nearest")
         return shipped_model("spp" if options.estimator is None else options.estimator)
-    if not isinstance(options.model, Model):
-        return load_model(options.model, options.estimator)
-    if options.estimator not in (None, options.model.estimator.name):
+    model = (
+        options.model if isinstance(options.model, Model) else load_model(options.model, options.estimator)
+    )
+    if options.estimator not in (None, model.estimator.name):
+        raise ValueError(f"model is for the estimator {model.estimator.name!r}, not {options.estimator!r}")
+    if options.voices not in (None, model.estimator.voices):
         raise ValueError(
-            f"model is for the estimator {options.model.estimator.name!r}, not {options.estimator!r}"
+            f"model was trained for voices {model.estimator.voices!r}, not {options.voices!r}: "
+            "leave out one of the two"
         )
-    return options.model
+    return model
 
 
 def set_floor(state: Any, attenuation_db: float, bypass: bool) -> None:

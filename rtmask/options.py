@@ -12,6 +12,7 @@ LOWEST_RATE_HZ = 8_000
 HIGHEST_RATE_HZ = 192_000
 MAX_CHANNELS = 32
 DELAYS_MS = (32, 16, 8, 4)
+VOICES = ("all", "nearest")
 
 
 class Keywords(TypedDict, total=False):
@@ -25,6 +26,7 @@ class Keywords(TypedDict, total=False):
     delay_ms: int
     lookahead: int
     link_channels: bool
+    voices: Literal["all", "nearest"] | str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,8 @@ class Options:
     delay_ms: the algorithmic delay: 32, 16, 8 or 4.
     lookahead: future frames in the neighbourhood, 0 to 2. Each adds half of `delay_ms` to the delay.
     link_channels: one gain for all channels, as for binaural sound. Otherwise no channel suffers for another.
+    voices: "nearest" keeps the talker at the microphone and turns bystanders down. It means "net". Default:
+        those that `model` was trained for, else "all".
     """
 
     estimator: str | None = None
@@ -50,6 +54,7 @@ class Options:
     delay_ms: int = 32
     lookahead: int = 0
     link_channels: bool = False
+    voices: str | None = None
 
     def __post_init__(self) -> None:
         if self.mask not in ("soft", "binary"):
@@ -68,6 +73,15 @@ class Options:
             raise ValueError(f"lookahead must be 0, 1 or 2 frames, not {self.lookahead!r}")
         if self.link_channels not in (False, True):
             raise ValueError(f"link_channels must be True or False, not {self.link_channels!r}")
+        if self.voices is not None:
+            check_voices(self.voices, self.estimator)
+
+
+def check_voices(voices: str, estimator: str | None) -> None:
+    if voices not in VOICES:
+        raise ValueError(f"voices must be 'all' or 'nearest', not {voices!r}")
+    if voices == "nearest" and estimator not in (None, "net"):
+        raise ValueError(f"only the estimator 'net' can keep the nearest voice, not {estimator!r}")
 
 
 def _is_number(value: object) -> bool:

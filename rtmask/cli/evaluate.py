@@ -110,7 +110,8 @@ def _systems(estimators: list[str], models: list[Path], options: Options) -> dic
 
     files = {str(path): dataclasses.replace(options, model=path) for path in models}
     replaced = {choose_model(chosen).estimator.name for chosen in files.values()}
-    names = [name for name in estimators or (() if models else NAMES) if name not in replaced]
+    able = ("net",) if options.voices == "nearest" else NAMES
+    names = [name for name in estimators or (() if models else able) if name not in replaced]
     shipped = {name: dataclasses.replace(options, estimator=name) for name in names}
     for chosen in shipped.values():
         choose_model(chosen)

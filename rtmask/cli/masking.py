@@ -28,6 +28,11 @@ _DECLARED = {
     "delay_ms": (int, "MS", "Algorithmic delay: 32, 16, 8 or 4."),
     "lookahead": (int, "FRAMES", "Future frames in the neighbourhood, 0 to 2; each adds one hop of delay."),
     "link_channels": (bool, None, "One gain for all channels, as for binaural sound."),
+    "voices": (
+        str | None,
+        "WHOSE",
+        "all, the default, or nearest, which turns bystanders down and means --estimator net.",
+    ),
 }
 
 

@@ -30,6 +30,13 @@ def command(
         ),
     ] = None,
     rooms: Annotated[Path | None, typer.Option(metavar="DIR", help="net: measured room responses.")] = None,
+    voices: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHOSE",
+            help="net: all, or nearest to turn bystanders down. Default: as --start, else all.",
+        ),
+    ] = None,
     fit_gain: Annotated[
         bool,
         typer.Option("--fit-gain", help="spp, gmm, svm: adapt the soft gain to this data too. Needs torch."),
@@ -51,6 +58,7 @@ def command(
             start=start,
             learning_rate=learning_rate,
             rooms=rooms,
+            voices=voices,
             fit_gain=fit_gain,
             force=force,
             progress=progress,

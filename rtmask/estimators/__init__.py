@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from rtmask.options import check_voices
+
 if TYPE_CHECKING:
     from rtmask.estimators.interface import Estimator
 
@@ -10,7 +12,10 @@ if TYPE_CHECKING:
 NAMES = ("spp", "gmm", "svm", "net")
 
 
-def find(name: str) -> "Estimator":
+def find(name: str, voices: str = "all", *, whole_band: bool = True) -> "Estimator":
+    """Without `whole_band`, the form of net that has no layers for the band above 8 kHz."""
     if name not in NAMES:
         raise ValueError(f"estimator must be one of {', '.join(NAMES)}, not {name!r}")
-    return importlib.import_module(f"{__name__}.{name}").ESTIMATOR
+    check_voices(voices, name)
+    module = importlib.import_module(f"{__name__}.{name}" + (".nearest" if voices == "nearest" else ""))
+    return module.CORE_ESTIMATOR if name == "net" and not whole_band else module.ESTIMATOR

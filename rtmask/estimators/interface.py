@@ -42,6 +42,11 @@ class Estimator:
     future_weight: float = 1.0
     max_attenuation_db: float = 30.0  # The default, unless the gain is tempered.
 
+    @property
+    def voices(self) -> str:
+        """Whose speech it keeps."""
+        return str(self.settings.get("voices", "all"))
+
     @functools.cached_property
     def address(self) -> int:
         records = (PLAN, FRAME, self.memory, self.weights)

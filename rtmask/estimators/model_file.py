@@ -60,9 +60,10 @@ def save_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
 
 
 @functools.cache
-def shipped_model(name: str) -> Model:
+def shipped_model(name: str, voices: str = "all") -> Model:
     """The model that comes with an estimator. It is shared: copy it before changing it."""
-    return load_model(SHIPPED / f"{find(name).name}.npz", name)
+    find(name, voices)
+    return load_model(SHIPPED / f"{name if voices == 'all' else voices}.npz", name)
 
 
 def load_model(path: str | os.PathLike[str], estimator: str | None = None) -> Model:
@@ -104,13 +105,10 @@ def _read(archive: zipfile.ZipFile, wanted: str | None) -> Model:
     name = str(stored("estimator"))
     if wanted not in (None, name):
         raise _Refusal(f"is a model for the estimator {name!r}, not {wanted!r}")
-    estimator = find(name)
-    if name == "net" and not any(member.startswith("weights.upper_") for member in archive.namelist()):
-        from rtmask.estimators.net import CORE_ESTIMATOR
-
-        estimator = CORE_ESTIMATOR
-    model = Model.blank(estimator)
-    if (settings := json.loads(str(stored("settings")))) != _settings(model.estimator):
+    settings = dict(json.loads(str(stored("settings"))))
+    whole_band = any(member.startswith("weights.upper_") for member in archive.namelist())
+    model = Model.blank(find(name, settings.get("voices", "all"), whole_band=whole_band))
+    if settings != _settings(model.estimator):
         raise _Refusal(f"was trained for other settings: {settings}")
     for key, target in _arrays(model).items():
         if (

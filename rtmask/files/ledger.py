@@ -17,7 +17,8 @@ NAME = ".rtmask.jsonl"
 
 def recipe_of(options: Options, model: Model, tracks: object) -> str:
     """The same for all ways of asking for the same masking."""
-    settings = vars(options) | {"estimator": model.estimator.name, "model": None, "tracks": tracks}
+    chosen = {"estimator": model.estimator.name, "voices": model.estimator.voices, "model": None}
+    settings = vars(options) | chosen | {"tracks": tracks}
     digest = hashlib.sha256(repr(sorted(settings.items())).encode())
     for numbers in vars(model).values():
         if isinstance(numbers, np.ndarray | np.generic):

@@ -25,6 +25,7 @@ def train_model(
     start: str | os.PathLike[str] | None = None,
     learning_rate: float | None = None,
     rooms: Source | None = None,
+    voices: str | None = None,
     fit_gain: bool = False,
     force: bool = False,
     progress: Progress = no_progress,
@@ -36,10 +37,11 @@ def train_model(
     start: for "net", start from this model file.
     learning_rate: for "net", the peak. It is 0.003 from scratch and 0.0003 from a model.
     rooms: for "net", measured room responses, to use beside the simulated ones.
+    voices: for "net", "nearest" teaches it to turn bystanders down. Default: as `start`, else "all".
     fit_gain: for the others, also adapt the shipped soft gain to this data.
     force: replace `out` if it exists.
     """
-    out, is_network = Path(out), find(estimator).gives_gain
+    out, is_network = Path(out), find(estimator, "all" if voices is None else voices).gives_gain
     if (minutes is not None or fine_tune) and not is_network:
         raise ValueError(f"minutes and fine-tune are for net, not {estimator}")
     if (start is not None or learning_rate is not None or rooms is not None) and not is_network:
@@ -59,10 +61,16 @@ def train_model(
 
     checkpoint, own = out.with_name(f"{out.name}.checkpoint"), dict[str, Any]()
     if is_network:
-        first = (
-            shipped_model(estimator) if fine_tune else None if start is None else load_model(start, estimator)
-        )
+        first = None if start is None else load_model(start, estimator)
+        voices = voices or ("all" if first is None else first.estimator.voices)
+        first = shipped_model(estimator, voices) if fine_tune else first
         own = {"checkpoint": checkpoint, "start": first, "learning_rate": learning_rate}
+        if voices == "nearest":
+            from rtmask.lab.training.nearest import NearestCourse
+
+            own["course"] = NearestCourse()
+        elif first is not None and first.estimator.voices != voices:
+            raise ValueError(f"{start} keeps only the nearest voice: start from a model that keeps all")
         own |= {} if minutes is None else {"minutes": minutes}
         own |= {} if rooms is None else {"rooms": load_folder(rooms, progress, whole_band=True)}
     talkers, noises = (load_folder(folder, progress, whole_band=is_network) for folder in (speech, noise))

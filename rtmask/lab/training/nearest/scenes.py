@@ -1,0 +1,178 @@
+"""Calls with bystanders: one talker at the microphone, and others across the room who count as noise."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.signal
+
+from rtmask.dsp.frame import FRAMES_PER_SECOND
+from rtmask.lab.corpus import Signal
+from rtmask.lab.mixing import Mixture
+from rtmask.lab.training.mishaps import block_levels_db
+from rtmask.lab.training.plain_scenes import rms, shape
+from rtmask.lab.training.scenes import MISHAP_SHARES, Scenes
+from rtmask.lab.training.synthetic import room_response
+from rtmask.lab.training.voices import MANNERS, Singer
+
+# Distance is told as the ratio of direct to reverberant sound.
+DRY_DB = 40.0
+NEAR_DB = (9, 25)
+FAR_DB = (-11, 9)
+FAR_CALLER_SHARE = 0.27
+BYSTANDER_SHARES = {"near": 0.78, "far": 0.3}  # Of the calls, by where the caller is.
+BYSTANDER_DOWN_DB = {"near": (7, 27), "far": (16, 28)}
+SNAP_SECONDS = 0.2
+
+
+class Turn(NamedTuple):
+    start: int
+    stop: int
+    level_db: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Call(Mixture):
+    nearness: Signal  # For every 16 ms: from 0 if the voice that is heard is far, to 1. With none, 0.5.
+
+
+class BystanderScenes(Scenes):
+    """The speech is the nearest voice so far: until the caller's first word, that is the bystander's."""
+
+    def draw(self, seconds: float, snr_db: tuple[float, float] = (-8, 22)) -> Call:
+        samples, rng, channel_db = round(seconds * self.rate), self._rng, self._channel_db()
+        place = "far" if self._chance(FAR_CALLER_SHARE) else "near"
+        direct_db = rng.uniform(*(FAR_DB if place == "far" else NEAR_DB))
+        direct_db = DRY_DB if place == "near" and self._chance(0.4) else direct_db
+        turns = self._caller_turns(samples, direct_db)
+        speech, first_word = self._talk(samples, turns, channel_db, direct_db, made_share=0.13)
+        voices, snr = [(speech, direct_db)], rng.uniform(*snr_db)
+        noise = self.background(samples, channel_db) * np.float32(10 ** (-snr / 20))
+        others = np.zeros(samples, np.float32)
+        for _ in range(self._chance(BYSTANDER_SHARES[place]) * (1 + self._chance(0.2))):
+            voices.append(self._bystander(samples, first_word, channel_db, BYSTANDER_DOWN_DB[place]))
+            others += voices[-1][0]
+        nearness = self._nearness(voices, noise)
+        has_called = np.clip((np.arange(samples, dtype=np.float32) - first_word) / (0.1 * self.rate), 0, 1)
+        speech, noise = speech + others * (1 - has_called), noise + others * has_called
+        for mishap, share in MISHAP_SHARES.items():
+            if self._chance(share):
+                speech, noise = mishap(speech, noise, self.rate, rng)
+        if self._chance(0.04):
+            magnitude = np.abs(speech + noise) + np.float32(1e-20)
+            bend = np.minimum(1, np.float32(rng.uniform(0.1, 0.7)) * magnitude.max() / magnitude)
+            speech, noise = speech * bend, noise * bend
+        return Call(speech, noise, snr_db=snr, nearness=nearness)
+
+    def background(self, samples: int, channel_db: np.ndarray | None = None) -> Signal:
+        """Noise alone, at unit power."""
+        noise = self._background(samples, self._channel_db() if channel_db is None else channel_db)
+        return noise / np.float32(rms(noise))
+
+    def _seconds(self, least: float, most: float) -> int:
+        """So many seconds, in samples. Short and long are as likely on a log scale."""
+        return int(np.exp(self._rng.uniform(np.log(least), np.log(most))) * self.rate)
+
+    def _caller_turns(self, samples: int, direct_db: float) -> list[Turn]:
+        """The first sets the level, and often starts on the first sample. Later ones are often softer."""
+        rng = self._rng
+        start = 0 if self._chance(0.4) else min(self._seconds(0.1, 3), samples // 3)
+        turns = [Turn(start, start + self._seconds(1, 4.5))]
+        while (
+            start := turns[-1].stop + self._seconds(0.5, min(25, 1 + 0.6 * samples / self.rate))
+        ) < samples:
+            kind = rng.random()
+            if kind < 0.38:
+                level_db = rng.uniform(-14 if direct_db > NEAR_DB[0] else -11, -5)
+            elif kind < 0.45 and direct_db > 18:  # Nobody else is that close, whatever the level.
+                level_db = rng.uniform(-30, -14)
+            else:
+                level_db = rng.uniform(3, 10) if kind > 0.92 else rng.normal(0, 2)
+            turns.append(Turn(start, start + self._seconds(0.5, 4), level_db))
+        return turns
+
+    def _bystander(
+        self, samples: int, first_word: int, channel_db: np.ndarray, down_db: tuple[float, float]
+    ) -> tuple[Signal, float]:
+        """A television that never stops or a colleague who does, and its ratio of direct sound."""
+        rng, is_television = self._rng, self._chance(0.45)
+        direct_db = rng.uniform(*FAR_DB)
+        level_db = -rng.uniform(down_db[0] + 0.6 * max(direct_db, 0), down_db[1])
+        start = 0 if self._chance(0.35) else min(first_word + self._seconds(0.3, 6), samples * 2 // 3)
+        turns = [Turn(start, samples)] if is_television else []
+        while not is_television and start < samples:
+            turns.append(Turn(start, start + self._seconds(0.7, 7), rng.normal(0, 2)))
+            start = turns[-1].stop + self._seconds(0.3, 4)
+        if is_television and self._chance(0.5):  # A small loudspeaker.
+            channel_db = channel_db - 10 * np.log10(1 + (rng.uniform(80, 400) / (self._curve_hz + 1)) ** 4)
+        voice = self._talk(samples, turns, channel_db, direct_db, made_share=0.05)[0]
+        return voice * np.float32(10 ** (level_db / 20)), direct_db
+
+    def _talk(
+        self, samples: int, turns: list[Turn], channel_db: np.ndarray, direct_db: float, made_share: float
+    ) -> tuple[Signal, int]:
+        """One talker's turns in a room, with 0 dB at unit power, and the sample at which they start."""
+        rng, dry = self._rng, np.zeros(samples, np.float32)
+        curve_db = self._equaliser_db(3) + channel_db
+        words = shape(self._utterance(self._span(samples, 0.17 * self._chance(0.7))), samples, curve_db, None)
+        words /= np.float32(rms(words))
+        levels_db, starts = block_levels_db(words, self.rate), []
+        for turn in turns:
+            start, stop = (self._between_words(edge, levels_db, samples) for edge in turn[:2])
+            starts.append(start)
+            if (length := stop - start) < self.rate // 10:
+                continue
+            part = words[start:stop].copy()
+            if length < 8 * self.rate and self._chance(made_share):
+                singer = Singer(self._utterance(5 * self.rate // 2), self.rate, rng)
+                part = shape(MANNERS[rng.integers(len(MANNERS))](singer, length), length, curve_db, None)
+                part /= np.float32(rms(part))
+            # To unit power, unless it is mostly a pause, which would then be a shout.
+            part *= np.float32(10 ** (turn.level_db / 20) / max(rms(part), 0.5))
+            self._mute(part, length, length)
+            if start:
+                self._mute(part, 0, 0)
+            dry[start:stop] = part
+        if direct_db >= DRY_DB:
+            return dry, starts[0]
+        wet = scipy.signal.oaconvolve(dry, self._room_at(direct_db))[:samples]
+        return wet * np.float32(rms(dry) / rms(wet)), starts[0]
+
+    def _between_words(self, sample: int, levels_db: Signal, samples: int) -> int:
+        """The quietest place nearby. A cut in mid-word would sound closer than any talker."""
+        if not 0 < sample < samples:
+            return min(sample, samples)
+        block, reach = samples / len(levels_db), SNAP_SECONDS * self.rate
+        first = int(max(sample - reach, 0) / block)
+        return int((first + levels_db[first : int((sample + reach) / block)].argmin()) * block)
+
+    def _room_at(self, direct_db: float) -> Signal:
+        """A measured or a simulated room, with this much direct sound."""
+        rng, early = self._rng, self.rate // 400
+        if self._rooms and self._chance(0.6):
+            response = self._rooms[int(rng.integers(len(self._rooms)))].samples.astype(np.float32)
+            response = response[max(np.abs(response).argmax() - self.rate // 1000, 0) :][: self.rate]
+            # Most are of large rooms. Damping brings them to a home's or an office's.
+            response *= np.exp(np.arange(len(response), dtype=np.float32) * (-rng.uniform(0, 18) / self.rate))
+        else:
+            response = room_response(rng, self.rate)
+        direct, tail = response[:early], response[early:]
+        if self._chance(0.5):
+            direct = np.eye(1, early, dtype=np.float32)[0]
+        scale = 10 ** (-direct_db / 20) * np.linalg.norm(direct) / (np.linalg.norm(tail) + 1e-9)
+        return np.concatenate([direct, np.float32(scale) * tail])
+
+    def _nearness(self, voices: list[tuple[Signal, float]], noise: Signal) -> Signal:
+        hop = round(self.rate / FRAMES_PER_SECOND)
+
+        def power(signal: Signal) -> Signal:
+            """Held as it dies away, since that is when reverberation shows."""
+            hops = np.square(np.pad(signal, (0, -len(signal) % hop))).reshape(-1, hop).mean(axis=1)
+            return scipy.signal.lfilter([0.2], [1, -0.8], hops)
+
+        unheard = 0.3 * power(noise) + 1e-5
+        parts = [
+            (power(voice), 1 / (1 + np.exp((NEAR_DB[0] - direct_db) / 4))) for voice, direct_db in voices
+        ]
+        weighed = sum(heard * nearness for heard, nearness in parts) + 0.5 * unheard
+        return (weighed / (sum(heard for heard, _ in parts) + unheard)).astype(np.float32)
