@@ -29,7 +29,7 @@ def python_row(estimator, rate, channels, durations):
     """The kernels' cost in seconds per second, and each interface's multiple of it."""
     audio, engine = signal(2, rate, channels), Engine(rate, channels, Options(estimator=estimator))
     kernels = functools.partial(
-        block_runner(audio.dtype, audio.ndim), engine.address, audio, np.empty_like(audio)
+        block_runner(audio.dtype), engine.turn_address, audio.ravel(), np.empty(audio.size, audio.dtype)
     )
     stream, row = rtmask.Stream(rate, channels, estimator=estimator), {}
 

@@ -155,3 +155,18 @@ class DeepFilterNet3(Peer):
 
 
 PEERS = {peer.__name__: peer for peer in (WebRTC, Speex, RNNoise, GTCRN, DTLN, DeepFilterNet3)}
+
+
+class Silero:
+    """Silero's voice detector, at 8 or 16 kHz. `process` takes 32 ms and gives the probability of speech."""
+
+    def __init__(self, rate=16000):
+        self.session, self.hop = onnx_session("silero-vad", "silero_vad.onnx"), rate * 32 // 1000
+        self.window = np.zeros((1, self.hop + self.hop // 8), np.float32)  # It starts with some of the past.
+        self.inputs = {"input": self.window, "state": np.zeros((2, 1, 128), np.float32), "sr": np.array(rate)}
+
+    def process(self, block):
+        self.window[0, : -self.hop] = self.window[0, self.hop :]
+        self.window[0, -self.hop :] = block
+        probability, self.inputs["state"] = self.session.run(None, self.inputs)
+        return probability.item()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rtmask.lab.training import train_model as train_model
     from rtmask.mask import Mask as Mask
     from rtmask.mask import estimate_mask as estimate_mask
+    from rtmask.segments import speech_segments as speech_segments
     from rtmask.stream import Stream as Stream
     from rtmask.stream import enhance as enhance
 
@@ -24,6 +25,7 @@ _HOMES = {
     "Mask": "mask",
     "Stream": "stream",
     "enhance": "stream",
+    "speech_segments": "segments",
     "train_model": "lab.training",
     "estimate_mask": "mask",
     "ams_features": "lab.features",

@@ -19,6 +19,7 @@ from rtmask.estimators.model_file import load_model, shipped_model
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type
 from rtmask.options import Options, checked_channels, checked_rate
+from rtmask.turns import FITTED_BAR_ODDS, PROGRESS, SURE_BAR_ODDS, TURN
 
 _THRESHOLD_MARGIN = 1e-6  # Thresholds of exactly 0 and 1 have no odds.
 
@@ -60,8 +61,16 @@ def set_floor(state: Any, attenuation_db: float, bypass: bool) -> None:
         state["gliding_floor"] = state["gain_floor"]
 
 
+def tracer() -> Any:
+    """The entry point behind `Engine.trace`."""
+    samples, stretches = array_type("f4", 2, readonly=True), array_type(np.intp, 2)
+    return python_entry(trace_array, types.intp, samples, array_type("f4"), stretches, array_type(np.intp))
+
+
 class Engine:
     """Kernels take `address`, that of a STATE record, and run it with `dsp.blocks.run_block`.
+
+    `turns.run_following` takes `turn_address` instead, and also keeps `speaking` and `turn_hops` up to date.
 
     `use` and the `set_` methods may be called while another thread runs the loop. Nothing else writes to the
     state: the views that the engine gives out are read-only.
@@ -84,6 +93,10 @@ class Engine:
         self._memory[:] = self._blank
         self._state: Any = np.ndarray(1, STATE, self._memory)[0]
         self._state["step"], self._state["plan"] = step_address(), self._plan.ctypes.data
+        turns = allocate(TURN)
+        self.turn_address: int = turns.ctypes.data
+        self._turn = turns[0]
+        self._turn["state"] = self.address
         self._seams: list[Any] = []
         self.bypass = False
         self.use(model, options.threshold)
@@ -94,6 +107,8 @@ class Engine:
         """Forget all audio so far."""
         self._memory[PROGRESS_START:] = self._blank[PROGRESS_START:]
         self._estimator_memory.view(np.uint8).fill(0)
+        for name in PROGRESS:
+            self._turn[name] = 0
         self._state["gliding_floor"] = self._state["gain_floor"]
 
     def set_max_attenuation(self, decibels: float | None) -> None:
@@ -138,6 +153,7 @@ class Engine:
         # A running loop may be in mid-frame with the seam before this one, so the last few stay alive.
         self._seams = [*self._seams[-7:], (seam, memory, weights, gain_rule)]
         self.model, self._estimator_memory, self.threshold = model, memory, chosen
+        self._turn["bar_odds"] = SURE_BAR_ODDS if estimator.gives_gain else FITTED_BAR_ODDS
         self._state["estimator"] = seam.ctypes.data
 
     @property
@@ -150,6 +166,15 @@ class Engine:
     def voice_probability(self) -> float:
         """That any channel holds a voice, in the newest frame that has been decided."""
         return float(self._state["voice_probability"])
+
+    @property
+    def speaking(self) -> bool:
+        return bool(self._turn["speaking"])
+
+    @property
+    def turn_hops(self) -> tuple[int, int]:
+        """While `speaking`, after how many hops the turn's first and newest frames of voice were decided."""
+        return int(self._turn["first_hop"]), int(self._turn["last_hop"])
 
     @property
     def band_probability(self) -> NDArray[np.float32]:
@@ -200,13 +225,7 @@ class Engine:
         traces = [np.empty((most_rows, *view.shape), np.float32) for view in watched]
         stretches = np.array([(view.ctypes.data, view.size) for view in watched], np.intp).reshape(-1, 2)
         sink = np.empty(self.hop_samples * self.channels, np.float32)
-        arguments = (
-            array_type("f4", 2, readonly=True),
-            array_type("f4"),
-            array_type(np.intp, 2),
-            array_type(np.intp),
-        )
-        rows = python_entry(trace_array, types.intp, *arguments)(
+        rows = tracer()(
             self.address, source, sink, stretches, np.array([trace.ctypes.data for trace in traces], np.intp)
         )
         return [trace[:rows] for trace in traces]
@@ -234,14 +253,17 @@ class Engine:
         )
         if options.model is not None:  # The file may not exist where this is unpickled.
             options = dataclasses.replace(options, model=self.model)
-        progress = self._memory[PROGRESS_START:].tobytes()
-        return self.rate, self.channels, options, self.bypass, progress, self._estimator_memory.tobytes()
+        memories = self._memory[PROGRESS_START:].tobytes(), self._estimator_memory.tobytes()
+        turn = {name: self._turn[name] for name in PROGRESS}
+        return self.rate, self.channels, options, self.bypass, turn, *memories
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        *arguments, bypass, memory, estimator_memory = saved
+        *arguments, bypass, turn, memory, estimator_memory = saved
         Engine.__init__(self, *arguments)
         self.set_bypass(bypass)
         if len(memory) != len(self._memory) - PROGRESS_START:
             raise ValueError("this pickle is from another version of rtmask: make a new Stream")
         self._memory[PROGRESS_START:] = np.frombuffer(memory, np.uint8)
         self._estimator_memory.view(np.uint8)[:] = np.frombuffer(estimator_memory, np.uint8)
+        for name, value in turn.items():
+            self._turn[name] = value

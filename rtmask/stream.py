@@ -9,13 +9,13 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike, NDArray
 
-from rtmask.dsp.blocks import run_array
 from rtmask.dsp.state import STATE
 from rtmask.engine import Engine
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import array_type
 from rtmask.options import MAX_CHANNELS, Keywords, Options, checked_rate
 from rtmask.sealing import seal, unseal
+from rtmask.turns import run_following
 
 _SAMPLE_TYPES = tuple(map(np.dtype, ("float32", "float64", "int16", "int32")))
 _PIECE = 2**15  # The most values for one call of a kernel: 4 s of one channel at the lowest rate.
@@ -86,20 +86,27 @@ def working_type(dtype: np.dtype) -> np.dtype:
 
 
 @functools.cache
-def block_runner(dtype: np.dtype, dimensions: int) -> Any:
-    arguments = types.intp, array_type(dtype, dimensions, readonly=True), array_type(dtype, dimensions)
+def block_runner(dtype: np.dtype) -> Any:
+    """It takes an engine's `turn_address`, and a source and a sink that must be flat and contiguous."""
+    arguments = types.intp, array_type(dtype, readonly=True), array_type(dtype)
     # The callers have checked the types, so numba's own look at them, a third of a short call, is skipped.
-    return python_entry(run_array, *arguments).get_overload(arguments)
+    return python_entry(run_following, *arguments).get_overload(arguments)
 
 
-def _run_in_pieces(engine: Engine, source: NDArray[Any], sink: NDArray[Any]) -> None:
-    """Python sees Ctrl-C only between kernels."""
-    run = block_runner(source.dtype, source.ndim)
+def run_in_pieces(engine: Engine, source: NDArray[Any], sink: NDArray[Any]) -> None:
+    """Mask contiguous samples. Python sees Ctrl-C only between kernels."""
+    run, source, sink = block_runner(source.dtype), source.ravel(), sink.ravel()
     while source.size > _PIECE:
-        samples = _PIECE // engine.channels
-        run(engine.address, source[:samples], sink)
-        source, sink = source[samples:], sink[samples:]
-    run(engine.address, source, sink)
+        values = _PIECE - _PIECE % engine.channels
+        run(engine.turn_address, source[:values], sink)
+        source, sink = source[values:], sink[values:]
+    run(engine.turn_address, source, sink)
+
+
+def with_net(options: Keywords) -> Keywords:
+    """`options` for an interface that is made for calls, where the default estimator is "net"."""
+    is_named = options.get("estimator") is not None or options.get("model") is not None
+    return options if is_named else options | {"estimator": "net"}
 
 
 def _fix_for(shape: tuple[int, ...], channels: int) -> str:
@@ -116,8 +123,9 @@ def _fix_for(shape: tuple[int, ...], channels: int) -> str:
 class Stream:
     """Masks audio block by block. The output does not depend on how the input is cut into blocks.
 
-    `options` are those of `rtmask.options.Options`. A stream releases the GIL while it works, and can be
-    copied or pickled in mid-run. It serves one thread at a time: a second gets a RuntimeError.
+    `options` are those of `rtmask.options.Options`. Making a stream does all its compiling. It releases the
+    GIL while it works, and can be copied or pickled in mid-run. It serves one thread at a time: a second gets
+    a RuntimeError.
 
     >>> stream = Stream(16000)
     >>> out = stream.process(np.zeros(160, np.int16))
@@ -144,7 +152,9 @@ class Stream:
     def _hold(self, engine: Engine, dtype: np.dtype, row: tuple[int, ...]) -> None:
         if hasattr(self, "_engine"):  # A kernel may be running in the memory that this would free.
             raise RuntimeError("a Stream is set up only once: call reset(), or make a new one")
-        self._engine, self._address = engine, engine.address
+        for kind in _SAMPLE_TYPES:  # No block may have to wait for the compiler.
+            block_runner(kind)
+        self._engine, self._address = engine, engine.turn_address
         self._dtype, self._row = dtype, row  # The last block's type, and its shape after the first axis.
         self._quick_dtype: np.dtype | None = None  # Set while `_run` takes such a block as it is.
         self._idle = True
@@ -197,6 +207,11 @@ class Stream:
         """That someone speaks in the newest frame. Decide at 0.5."""
         return self._engine.voice_probability
 
+    @property
+    def speaking(self) -> bool:
+        """Whether a turn is under way: `speech_probability`, with a start delay and a hangover."""
+        return self._engine.speaking
+
     def process(self, block: ArrayLike) -> NDArray[Any]:
         """Mask any number of samples. Returns as many, of the same type and shape, `delay` samples late."""
         try:  # This is `_alone`, written out to save a call.
@@ -209,7 +224,8 @@ class Stream:
             out = block.copy()  # Contiguous, aligned and ours alone, and quicker to make than an empty array.
             # Its strides tell its dimensions and channels at one look.
             if out.dtype is self._quick_dtype and out.strides == self._strides and 0 < out.size <= _PIECE:
-                self._run(self._address, out, out)
+                flat = out.ravel() if self._row else out
+                self._run(self._address, flat, flat)
                 return out
             return self._process_any(out)
         finally:
@@ -223,9 +239,9 @@ class Stream:
         samples = block.astype(working_type(block.dtype), copy=False)
         self._dtype, self._row, self._quick_dtype = block.dtype, block.shape[1:], None
         if samples is block and block.size:
-            self._run, self._strides = block_runner(block.dtype, block.ndim), block.strides
+            self._run, self._strides = block_runner(block.dtype), block.strides
             self._quick_dtype = block.dtype
-        _run_in_pieces(self._engine, samples, samples)
+        run_in_pieces(self._engine, samples, samples)
         return samples.astype(block.dtype, copy=False)
 
     def flush(self) -> NDArray[Any]:
@@ -271,8 +287,8 @@ def enhance(audio: ArrayLike, rate: int, **options: Unpack[Keywords]) -> NDArray
     # This is `aligned` within one array. Copying its blocks out would cost up to a third more.
     late = np.empty((len(source) + engine.delay_samples, *source.shape[1:]), source.dtype)
     tail = late[len(source) :]
-    _run_in_pieces(engine, source, late)
-    _run_in_pieces(engine, np.zeros(tail.shape, tail.dtype), tail)
+    run_in_pieces(engine, source, late)
+    run_in_pieces(engine, np.zeros(tail.shape, tail.dtype), tail)
     engine.reset()
     idle.append(engine)
     return late[engine.delay_samples :].astype(array.dtype, copy=False)
