@@ -21,7 +21,7 @@ NEAR_DB = (9, 25)
 FAR_DB = (-11, 9)
 FAR_CALLER_SHARE = 0.27
 BYSTANDER_SHARES = {"near": 0.78, "far": 0.3}  # Of the calls, by where the caller is.
-BYSTANDER_DOWN_DB = {"near": (7, 27), "far": (16, 28)}
+BYSTANDER_DOWN_DB = {"near": (8, 26), "far": (16, 28)}
 SNAP_SECONDS = 0.2
 
 
@@ -82,13 +82,13 @@ class BystanderScenes(Scenes):
             start := turns[-1].stop + self._seconds(0.5, min(25, 1 + 0.6 * samples / self.rate))
         ) < samples:
             kind = rng.random()
-            if kind < 0.38:
-                level_db = rng.uniform(-14 if direct_db > NEAR_DB[0] else -11, -5)
-            elif kind < 0.45 and direct_db > 18:  # Nobody else is that close, whatever the level.
+            if kind < 0.48:
+                level_db = rng.uniform(-14 if direct_db > NEAR_DB[0] else -12, -6)
+            elif kind < 0.55 and direct_db > 18:  # Nobody else is that close, whatever the level.
                 level_db = rng.uniform(-30, -14)
             else:
                 level_db = rng.uniform(3, 10) if kind > 0.92 else rng.normal(0, 2)
-            turns.append(Turn(start, start + self._seconds(0.5, 4), level_db))
+            turns.append(Turn(start, start + self._seconds(0.4, 3.5), level_db))
         return turns
 
     def _bystander(

@@ -66,7 +66,7 @@ def train(
     network, usual_rate = (
         (Network(), LEARNING_RATE) if start is None else (course.to_network(start), FINE_TUNING_RATE)
     )
-    session = Session(network, learning_rate or usual_rate, frame_weights=course.frame_weights)
+    session = Session(network, learning_rate or usual_rate, None, course.frame_weights, course.sound_weights)
     if checkpoint is not None and checkpoint.exists():
         session.resume(checkpoint)
         _log.info("Resuming from %s, after %.1f minutes.", checkpoint, session.seconds / 60)

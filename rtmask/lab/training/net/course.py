@@ -6,13 +6,14 @@ from rtmask.estimators.interface import Model
 from rtmask.lab.training.net.batches import Batch, batches
 from rtmask.lab.training.net.convert import to_model, to_network
 from rtmask.lab.training.net.network import Network
-from rtmask.lab.training.net.session import VOICE_WEIGHT, Session
+from rtmask.lab.training.net.session import VOICE_WEIGHT, WEIGHTS, Session
 from rtmask.lab.training.scenes import Scenes
 
 
 class Course:
     scenes: type[Scenes] = Scenes
     frame_weights: tuple[float, ...] = (VOICE_WEIGHT,)
+    sound_weights = WEIGHTS
 
     def to_network(self, model: Model) -> Network:
         return to_network(model)

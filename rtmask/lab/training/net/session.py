@@ -46,6 +46,7 @@ class Session:
         learning_rate: float,
         device: str | None = None,
         frame_weights: tuple[float, ...] = (VOICE_WEIGHT,),
+        sound_weights: LossWeights = WEIGHTS,
     ) -> None:
         _keep_freed_memory()
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -60,6 +61,7 @@ class Session:
         self.state = fresh_state(len(DELAYS_MS), self.device)
         self.upper_state = fresh_state(WHOLE_BAND_CLIPS, self.device)
         self.frame_weights = torch.tensor(frame_weights, device=self.device)
+        self.sound_weights = sound_weights
         self.steps, self.seconds = 0, 0.0
 
     def loss(self, batch: Batch) -> Tensor:
@@ -73,7 +75,7 @@ class Session:
         surprise = functional.binary_cross_entropy_with_logits(
             log_odds[..., : labels.shape[2]], labels, reduction="none"
         ).mean((0, 1))
-        loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, WEIGHTS)
+        loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, self.sound_weights)
         if batch.upper is not None:
             features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
             gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
