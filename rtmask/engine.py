@@ -187,6 +187,15 @@ class Engine:
         return first_record(self._read_only(), "group_records", GROUP)["gain"][: self._plan[0]["bins"]]
 
     @property
+    def removals(self) -> list[NDArray[np.float32]]:
+        """For each channel, a view of 1 less the gain that is applied, up to the Nyquist frequency."""
+        table, bins = self._view()["removal"], self.frame_samples // 2 + 1
+        starts = (
+            STATE.fields["removal"][1] + table["offset_bytes"] + table["row_bytes"] * np.arange(self.channels)
+        )  # type: ignore[index]
+        return [np.ndarray(bins, np.float32, self._read_only(), start) for start in starts]
+
+    @property
     def cues(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Flat views of the soft gain's cues for the bins and for the frame, in a stream of one channel."""
         frame_cues = first_record(self._read_only(), "sequences", SEQUENCE)["gain"]["cues"]["frame_cues"]
