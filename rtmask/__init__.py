@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtmask.lab.evaluation import evaluate as evaluate
     from rtmask.lab.features import ams_features as ams_features
     from rtmask.lab.ideal import ideal_mask as ideal_mask
     from rtmask.lab.resynthesis import apply_mask as apply_mask
@@ -28,6 +29,7 @@ _HOMES = {
     "speech_segments": "segments",
     "train_model": "lab.training",
     "estimate_mask": "mask",
+    "evaluate": "lab.evaluation",
     "ams_features": "lab.features",
     "apply_mask": "lab.resynthesis",
     "ideal_mask": "lab.ideal",

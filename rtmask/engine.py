@@ -190,9 +190,8 @@ class Engine:
     def removals(self) -> list[NDArray[np.float32]]:
         """For each channel, a view of 1 less the gain that is applied, up to the Nyquist frequency."""
         table, bins = self._view()["removal"], self.frame_samples // 2 + 1
-        starts = (
-            STATE.fields["removal"][1] + table["offset_bytes"] + table["row_bytes"] * np.arange(self.channels)
-        )  # type: ignore[index]
+        first = STATE.fields["removal"][1] + table["offset_bytes"]  # type: ignore[index]
+        starts = first + table["row_bytes"] * np.arange(self.channels)
         return [np.ndarray(bins, np.float32, self._read_only(), start) for start in starts]
 
     @property

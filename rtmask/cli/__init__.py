@@ -10,7 +10,7 @@ import typer
 
 COMMANDS = ("demo", "live", "play", "process", "devices", "plot", "bench", "corpus", "train", "evaluate")
 PAPERS = ("may-gerkmann", "han-wang")
-_EXTRAS = {"pesq": "lab", "pystoi": "lab", "sklearn": "lab", "torch": "torch"}
+_EXTRAS = dict.fromkeys(("onnxruntime", "pesq", "pystoi", "sklearn", "speechmos"), "lab") | {"torch": "torch"}
 
 
 class _StandardError(logging.Handler):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtmask.dsp.bands import BAND_CENTRES_HZ, mel_edges_hz, triangles
-from rtmask.dsp.frame import BANDS, CORE_BINS
+from rtmask.dsp.frame import CORE_BINS
 from rtmask.dsp.plan import frame_samples
 from rtmask.lab.corpus import to_core_rate
 from rtmask.lab.grids import ideal_mask_on
@@ -21,12 +21,16 @@ GRIDS = ("mel", "gammatone", "kim")
 _CHUNK_FRAMES = 1024
 
 
-def band_energies(audio: NDArray[Any], rate: int) -> NDArray[np.float32]:
-    """The energy of checked audio in each unit, summed over its channels, as (frames, bands)."""
+def band_energies(audio: NDArray[Any], rate: int, margins: bool = False) -> NDArray[np.float32]:
+    """The energy of checked audio in each unit, summed over its channels, as (frames, bands).
+
+    With `margins`, a first and a last band hold what the mel triangles leave below and above them.
+    """
     points = frame_samples(rate)
     hop, bins = points // 2, min(points // 2, CORE_BINS)
-    weights = triangles(mel_edges_hz(), np.arange(bins) * rate / points).astype(np.float32)
-    energies = np.zeros((max(len(audio) // hop - 1, 0), BANDS), np.float32)
+    edges_hz = np.r_[-1e9, mel_edges_hz(), 1e9] if margins else mel_edges_hz()
+    weights = triangles(edges_hz, np.arange(bins) * rate / points).astype(np.float32)
+    energies = np.zeros((max(len(audio) // hop - 1, 0), len(edges_hz) - 2), np.float32)
     for first in range(0, len(energies), _CHUNK_FRAMES):
         chunk = as_floats(audio[first * hop : (first + _CHUNK_FRAMES + 1) * hop])
         for channel in chunk.reshape(len(chunk), -1).T:
@@ -62,8 +66,25 @@ def ideal_mask(
         channel = strongest_channel(parts[0] + parts[1])
         voice, rest = [to_core_rate(np.ascontiguousarray(part[:, channel]), rate) for part in parts]
         return ideal_mask_on(grid, voice, rest, local_criterion_db)
-    criterion = 10 ** ((LOCAL_CRITERION_DB if local_criterion_db is None else local_criterion_db) / 10)
-    binary = band_energies(speech, rate) > np.float64(criterion) * band_energies(noise, rate)
-    points = frame_samples(rate)
+    return _mel_mask(
+        speech, noise, rate, LOCAL_CRITERION_DB if local_criterion_db is None else local_criterion_db
+    )
+
+
+def whole_band_ideal_mask(speech: NDArray[Any], noise: NDArray[Any], rate: int) -> Mask:
+    """The mel grid's with a band beyond each end, to listen through.
+
+    The grid starts at 80 Hz, so a rumble would otherwise pass whenever the lowest band holds speech.
+    """
+    return _mel_mask(speech, noise, rate, LOCAL_CRITERION_DB, margins=True)
+
+
+def _mel_mask(
+    speech: NDArray[Any], noise: NDArray[Any], rate: int, criterion_db: float, margins: bool = False
+) -> Mask:
+    criterion, points = np.float64(10 ** (criterion_db / 10)), frame_samples(rate)
+    binary = band_energies(speech, rate, margins) > criterion * band_energies(noise, rate, margins)
     times = frame_times(len(speech), rate, points, points // 2)
-    return Mask(binary.astype(np.float32), binary, times, BAND_CENTRES_HZ.copy())
+    return Mask(
+        binary.astype(np.float32), binary, times, mel_edges_hz() if margins else BAND_CENTRES_HZ.copy()
+    )
