@@ -9,15 +9,15 @@ import dataclasses
 
 import numpy as np
 
-from rtmask.dsp.frame import BANDS, CORE_BINS, FRAMES_PER_SECOND
+from rtmask.dsp.frame import BANDS, CORE_BINS, FRAMES_PER_SECOND, POWER_FLOOR
 from rtmask.estimators import net
 from rtmask.estimators.net.bands import NET_BANDS
 from rtmask.estimators.net.features import EDGE_BANDS, LOG_SCALE, update_features
 from rtmask.estimators.net.forward import decide_core
 from rtmask.estimators.net.upper import decide_upper_band
 from rtmask.kernels.functions import log
-from rtmask.kernels.jit import kernel
-from rtmask.kernels.memory import Record, layout
+from rtmask.kernels.jit import inline, kernel
+from rtmask.kernels.memory import Floats, Record, layout
 from rtmask.kernels.simd import full, lanes, minimum, total
 
 # The window's feature is the same in every band, so three bands in four can lend its place to the memory.
@@ -28,9 +28,10 @@ NEARNESS_OUTPUT = BANDS + 1  # After the voice probability: how little reverbera
 
 MEAN_FRAMES = 250  # Of the caller's speech: 4 s.
 DOUBT_FRAMES = 40  # The mean starts as if after this much silence, so that one bang is not a loud caller.
+MOST_RISE = 20  # After as much speech, a frame counts for no more than this many times the mean.
 # A caller who has walked away sounds like a bystander, and must not be shut out for good.
-HOLD_FRAMES = 30 * FRAMES_PER_SECOND
-FADE_PER_FRAME = 10 ** (-0.5 / 10 / FRAMES_PER_SECOND)  # 0.5 dB a second.
+HOLD_FRAMES = 25 * FRAMES_PER_SECOND
+FADE_PER_FRAME = 10 ** (-1 / 10 / FRAMES_PER_SECOND)  # 1 dB a second.
 ABSENCE_KEPT = 0.9  # By each frame of the caller's. A word ends an absence, and a stray frame does not.
 RELATIVE_FLOOR = 1e-4
 
@@ -39,6 +40,7 @@ CALLER = layout(
     absent_frames="f4",
     nearness="f4",
     power=("f4", GROUPS),
+    kept_power=("f4", GROUPS),
     log_power=("f4", GROUPS),
 )
 MEMORY = layout(net=net.ESTIMATOR.memory, caller=CALLER)
@@ -62,6 +64,14 @@ def recall_caller(caller: Record, inputs: Record) -> None:
         inputs.features[first + 3, WINDOW_FEATURE] = 4 * caller.nearness - 2
 
 
+@inline
+def _sum(power: Floats) -> float:
+    summed = full(POWER_FLOOR)
+    for g in lanes(GROUPS):
+        summed += power[g]
+    return total(summed)
+
+
 @kernel
 def remember_caller(caller: Record, frame: Record, network: Record) -> None:
     if frame.voice_probability > 0.5 and not network.inputs.wild_frames:
@@ -73,7 +83,11 @@ def remember_caller(caller: Record, frame: Record, network: Record) -> None:
             kept = 0.0
             for b in range(g * GROUP_BANDS, (g + 1) * GROUP_BANDS):
                 kept += network.band_gain[b] ** 2 * network.inputs.power[b]
-            caller.power[g] += share * (kept / GROUP_BANDS - caller.power[g])
+            caller.kept_power[g] = kept / GROUP_BANDS
+        rise = _sum(caller.kept_power) / _sum(caller.power)
+        limit = min(MOST_RISE / rise, 1) if caller.heard_frames > DOUBT_FRAMES else 1
+        for g in lanes(GROUPS):
+            caller.power[g] += share * (limit * caller.kept_power[g] - caller.power[g])
     elif caller.absent_frames < HOLD_FRAMES:
         caller.absent_frames += 1
     else:  # The offsets keep these from the denormals.

@@ -45,8 +45,15 @@ class BystanderScenes(Scenes):
         direct_db = rng.uniform(*(FAR_DB if place == "far" else NEAR_DB))
         direct_db = DRY_DB if place == "near" and self._chance(0.4) else direct_db
         turns = self._caller_turns(samples, direct_db)
+        # Whoever is as loud as the caller is kept, however they sound: a guest, or the caller's own shout.
+        guests = [turn for turn in turns[1:] if turn.level_db > -4 and self._chance(0.35)]
+        turns = [turn for turn in turns if turn not in guests]
         speech, first_word = self._talk(samples, turns, channel_db, direct_db, made_share=0.13)
         voices, snr = [(speech, direct_db)], rng.uniform(*snr_db)
+        if guests:
+            guest_db = rng.uniform(-5, NEAR_DB[1])
+            voices.append((self._talk(samples, guests, channel_db, guest_db, made_share=0.6)[0], guest_db))
+            speech = speech + voices[-1][0]
         noise = self.background(samples, channel_db) * np.float32(10 ** (-snr / 20))
         others = np.zeros(samples, np.float32)
         for _ in range(self._chance(BYSTANDER_SHARES[place]) * (1 + self._chance(0.2))):
@@ -82,12 +89,12 @@ class BystanderScenes(Scenes):
             start := turns[-1].stop + self._seconds(0.5, min(25, 1 + 0.6 * samples / self.rate))
         ) < samples:
             kind = rng.random()
-            if kind < 0.48:
+            if kind < 0.44:
                 level_db = rng.uniform(-14 if direct_db > NEAR_DB[0] else -12, -6)
-            elif kind < 0.55 and direct_db > 18:  # Nobody else is that close, whatever the level.
+            elif kind < 0.52 and direct_db > 18:  # Nobody else is that close, whatever the level.
                 level_db = rng.uniform(-30, -14)
             else:
-                level_db = rng.uniform(3, 10) if kind > 0.92 else rng.normal(0, 2)
+                level_db = rng.uniform(3, 14) if kind > 0.9 else rng.normal(0, 2)
             turns.append(Turn(start, start + self._seconds(0.4, 3.5), level_db))
         return turns
 
