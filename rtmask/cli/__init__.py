@@ -26,8 +26,9 @@ def _app(summary: str, modules: dict[str, str]) -> typer.Typer:
         help=summary, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     app.callback()(lambda: None)
-    for name, module in modules.items():
-        app.command(name)(importlib.import_module(f"{__name__}.{module}").command)
+    for name, place in modules.items():
+        module, _, function = place.partition(":")
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{module}"), function or "command"))
     return app
 
 
@@ -39,6 +40,10 @@ def main() -> None:
     app = _app("Turn down everything that is not the voice.", {name: name for name in COMMANDS})
     papers = {paper: f"reproduce_{paper.replace('-', '_')}" for paper in PAPERS}
     app.add_typer(_app("Run a paper's whole experiment.", papers), name="reproduce")
+    formats = {"ladspa": "export:ladspa", "library": "export:library"}
+    app.add_typer(
+        _app("Write a native plugin or a C library, which needs no Python.", formats), name="export"
+    )
     log = logging.getLogger("rtmask")
     log.addHandler(_StandardError())
     log.setLevel(logging.INFO)
