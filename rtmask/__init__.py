@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtmask.compiling import precompile as precompile
     from rtmask.lab.evaluation import evaluate as evaluate
     from rtmask.lab.features import ams_features as ams_features
     from rtmask.lab.ideal import ideal_mask as ideal_mask
@@ -27,6 +28,7 @@ _HOMES = {
     "Stream": "stream",
     "enhance": "stream",
     "speech_segments": "segments",
+    "precompile": "compiling",
     "train_model": "lab.training",
     "estimate_mask": "mask",
     "evaluate": "lab.evaluation",

@@ -8,7 +8,19 @@ import sys
 
 import typer
 
-COMMANDS = ("demo", "live", "play", "process", "devices", "plot", "bench", "corpus", "train", "evaluate")
+COMMANDS = (
+    "demo",
+    "live",
+    "play",
+    "process",
+    "devices",
+    "plot",
+    "bench",
+    "compile",
+    "corpus",
+    "train",
+    "evaluate",
+)
 PAPERS = ("may-gerkmann", "han-wang")
 _EXTRAS = dict.fromkeys(("onnxruntime", "pesq", "pystoi", "sklearn", "speechmos"), "lab") | {"torch": "torch"}
 

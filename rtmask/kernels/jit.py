@@ -15,7 +15,7 @@ from numba.core.bytecode import FunctionIdentity
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
-from rtmask.kernels.cache import Entry
+from rtmask.kernels.cache import Entry, compiling
 
 # Without numba's runtime (_nrt), a kernel that would allocate does not compile.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "_nrt": False}
@@ -52,14 +52,17 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], c_result:
     # numba tells namesakes apart by a serial number, and the linker takes the first of equal symbols. Counted
     # from 1, the numbers of code that other processes have cached would clash.
     FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(7)))
-    if c_result is None:
-        options = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
-        compiled = numba.njit(**options)(function)
-        compiled._cache = Entry(function, options)
-        compiled.compile(arguments)
-        compiled.disable_compile()
-    else:
-        compiled = CFunc(function, (arguments, c_result), {}, _OPTIONS)
-        compiled._cache = Entry(function, _OPTIONS)
-        compiled.compile()
+    try:
+        if c_result is None:
+            options = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+            compiled = numba.njit(**options)(function)
+            compiled._cache = Entry(function, options)
+            compiled.compile(arguments)
+            compiled.disable_compile()
+        else:
+            compiled = CFunc(function, (arguments, c_result), {}, _OPTIONS)
+            compiled._cache = Entry(function, _OPTIONS)
+            compiled.compile()
+    finally:
+        compiling.clear()
     return compiled
