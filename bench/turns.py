@@ -13,6 +13,7 @@ import soxr
 
 import rtmask
 from bench.peers import Silero
+from rtmask.integrations.call import listen
 from rtmask.lab.corpus import RATE, Recording, load_folder
 from rtmask.lab.mixing import excerpt, noise_gain
 
@@ -97,19 +98,18 @@ def options_for(name):
 
 
 def our_speaking(audio, rate, name):
-    """`speaking` and `speech_probability` after each 16 ms."""
-    stream, seen = rtmask.Stream(rate, **options_for(name)), []
+    stream, decisions = rtmask.Stream(rate, **options_for(name)), []
     for block in in_blocks(audio, round(STEP_S * rate)):
         stream.process(block)
-        seen.append((stream.speaking, stream.speech_probability))
-    return np.array(seen).T
+        decisions.append(stream.speaking)
+    return np.array(decisions)
 
 
 def in_pipecat(audio, rate, name):
-    """The adapters as pipecat chains them: its rule, on what the detector makes of the filter's output."""
-    cleaned = rtmask.Stream(rate, **options_for(name), max_attenuation=20).process(audio)
-    gated = our_speaking(cleaned, rate, name).prod(axis=0)
-    return by_rule(gated[: len(gated) // 2 * 2].reshape(-1, 2).max(axis=1), 0.7, 0.7, 5, 6)
+    """pipecat's rule, with `VoiceDetector`'s defaults, on what the filter hears in frames of 20 ms."""
+    stream = rtmask.Stream(rate, **options_for(name))
+    confidences = np.concatenate([listen(stream, frame)[1] for frame in in_blocks(audio, rate // 50)])
+    return by_rule(in_blocks(confidences, round(2 * STEP_S * rate)).max(axis=1), 0.7, 0.7, 5, 6)
 
 
 def starts_in(speaking):
@@ -159,7 +159,7 @@ def compare(sets, rate, systems):
         for name, rule in SILERO_RULES.items()
     }
     for name in systems:
-        rows[name] = scores(over(sets, rate, lambda *arguments: our_speaking(*arguments)[0] > 0, name), sets)
+        rows[name] = scores(over(sets, rate, our_speaking, name), sets)
         rows[f"{name} in pipecat"] = scores(over(sets, rate, in_pipecat, name), sets)
     print(f"{f'{rate} Hz':20}", *(f" {title}" for title in rows["Silero's own"]))
     for name, row in rows.items():

@@ -1,0 +1,1 @@
+"""rtmask inside other programs."""
