@@ -44,9 +44,9 @@ def _play(noisy: "Block", rate: int, settings: Settings, options: Options) -> No
         ("Before: a voice in noise", before),
         ("After: masked", FileSession(source, settings, options)),
     ):
-        with session.running():
+        with listening.running(session):
             if session is before:
-                print(session.output)
+                print(*session.device_lines)
             print(label, flush=True)
             while not session.done.wait(0.1):  # Short waits let Ctrl-C through on Windows.
                 pass

@@ -24,9 +24,11 @@ Ceiling = Annotated[
     float, typer.Option("--ceiling", metavar="DB", help="No sample goes above this, relative to full scale.")
 ]
 Buffer = Annotated[
-    float,
+    float | None,
     typer.Option(
-        "--buffer-ms", metavar="MS", help="The devices' buffer. Less is quicker, and drops out sooner."
+        "--buffer-ms",
+        metavar="MS",
+        help="A fixed buffer for the devices. Less is quicker, and drops out sooner.",
     ),
 ]
 Record = Annotated[Path | None, typer.Option("--record", metavar="FILE", help="Save what is heard.")]
@@ -79,10 +81,8 @@ def attend(session: "Session") -> None:
             info = AudioInfo(session.relay.rate, session.relay.engine.channels)
             take = stack.enter_context(Take(settings.record, info, force=settings.force))
             stack.callback(_announce_saving, session)
-        closing = stack.enter_context(contextlib.ExitStack())  # Ends before the take is saved, which is slow.
-        stack.enter_context(session.running(take.write if take else None))
-        stack.callback(lambda: closing.enter_context(_watchdog(session, take)))
-        print(*session.ports, sep="\n", flush=True)
+        stack.enter_context(running(session, take))  # Ends before the take is saved, which is slow.
+        print(*session.device_lines, sep="\n", flush=True)
         if take:
             print(f"Record: {take.path}, which becomes {take.target} at the end", flush=True)
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
@@ -108,15 +108,21 @@ def _announce_saving(session: "Session") -> None:
 
 
 @contextlib.contextmanager
-def _watchdog(session: "Session", take: "Take | None") -> Iterator[None]:
-    """Ends the program if the block hangs.
+def running(session: "Session", take: "Take | None" = None) -> Iterator[None]:
+    """`session.running`, which ends the program if the devices will not close.
 
     PortAudio never returns from closing a stream whose server is frozen, or that PipeWire has ended, and no
     signal interrupts it.
     """
+    closed = threading.Event()
 
-    def give_up() -> None:
-        error = session.error or OSError("the sound device does not answer. Restart it, or its server")
+    def watch() -> None:
+        session.done.wait()
+        if closed.wait(FAILED_CLOSING_SECONDS if session.error else CLOSING_SECONDS):
+            return
+        error = session.error
+        if not isinstance(error, Exception):
+            error = OSError("the sound device does not answer. Restart it, or its server")
         try:
             if take:
                 take.finish(error)
@@ -127,17 +133,19 @@ def _watchdog(session: "Session", take: "Take | None") -> Iterator[None]:
                 print(f"rtmask: {error}", file=sys.stderr, flush=True)
             os._exit(1)
 
-    timer = threading.Timer(FAILED_CLOSING_SECONDS if session.error else CLOSING_SECONDS, give_up)
-    timer.start()
+    watchdog = threading.Thread(target=watch)
+    watchdog.start()
     try:
-        yield
+        with session.running(take.write if take else None):
+            yield
     finally:
-        timer.cancel()
-        timer.join()
+        closed.set()
+        session.done.set()
+        watchdog.join()
 
 
 def _status(session: "Session") -> str:
-    count = session.dropouts
+    count = session.keeper.dropouts
     return f"{session.heard_frames / session.relay.rate:.1f} s, {count} dropout{'' if count == 1 else 's'}"
 
 
@@ -154,6 +162,6 @@ def _plain_lines(session: "Session") -> Generator[None, None, None]:
         _print_notices(session)
         if (due := session.heard_frames // (STATUS_LINE_SECONDS * engine.rate)) > lines:
             lines = due
-            print(_status(session), flush=True)
+            print(f"{_status(session)}, {session.delays}", flush=True)
         session.done.wait(0.05)
         yield

@@ -30,7 +30,10 @@ def command(
     ceiling: listening.Ceiling = Settings.ceiling_db,
     buffer_ms: listening.Buffer = Settings.buffer_ms,
     rate: Annotated[
-        int | None, typer.Option(metavar="HZ", help="The sample rate to ask for. Default: the output's own.")
+        int | None,
+        typer.Option(
+            metavar="HZ", help="The sample rate to ask for. Default: 48000 on Linux, or the output's own."
+        ),
     ] = None,
     options: Options,
 ) -> None:

@@ -47,7 +47,7 @@ class Screen:
         width = max(20, min(console.width, WIDEST) - LABEL_WIDTH - 1)
         voice = self._engine.voice_probability
         above = [
-            *(Text(str(port), "dim") for port in self._session.ports),
+            *(Text(line, "dim") for line in self._session.device_lines),
             self._level("in", self._relay.dry, width),
             self._level("out", self._relay.heard, width),
             _meter("speech", voice, f"{100 * voice:.0f} %", width, "cyan"),
@@ -82,12 +82,12 @@ class Screen:
         return lines
 
     def _status(self) -> Text:
-        session, dropouts = self._session, self._session.dropouts
+        session, dropouts = self._session, self._session.keeper.dropouts
         minutes, seconds = divmod(session.heard_frames // self._relay.rate, 60)
         return Text.assemble(
             f"{minutes}:{seconds:02}".rjust(LABEL_WIDTH - 1),
             f" {session.delays}",
-            f"   CPU {100 * sum(port.cpu_load for port in session.ports):.1f} %   ",
+            f"   CPU {100 * session.keeper.streams.cpu_load:.1f} %   ",
             (f"dropouts {dropouts}", "red" if dropouts else ""),
         )
 

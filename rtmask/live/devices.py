@@ -11,14 +11,21 @@ Kind = Literal["input", "output"]
 COMMON_RATES_HZ = (48_000, 44_100, 32_000, 16_000, 8_000)
 STARTING_SECONDS = 0.2  # A new stream's first calls are irregular, and now and then it dies.
 STALLED_SECONDS = 3
-ATTEMPTS = 4
-WASAPI = "Windows WASAPI"
+WASAPI, CORE_AUDIO = "Windows WASAPI", "Core Audio"
 # These know a device by its place in a list that shifts, or stand for whichever is the default.
 SHIFTING_HOSTS = ("MME", "Windows DirectSound")
+# On these a new stream leads where the old one did. JACK's would lose the user's connections.
+ADAPTING_HOSTS = ("ALSA", CORE_AUDIO, WASAPI)
 
 
 class NoDeviceError(OSError):
     """There is nothing to play on, or to listen with."""
+
+
+class StartError(OSError):
+    def __init__(self, device: "Device", reason: str) -> None:
+        super().__init__(f"cannot start the {device.kind} device {device.name!r}: {reason}")
+        self.kind = device.kind
 
 
 def portaudio() -> Any:
@@ -43,12 +50,20 @@ class Device:
     host: str
     max_channels: int
     default_rate: int
+    least_latency_seconds: float
 
     def _parameters(self, rate: int, channels: int) -> dict[str, Any]:
         parameters = {"device": self.index, "samplerate": rate, "channels": channels, "dtype": "float32"}
         if self.host == WASAPI:  # Or it takes only the mixer's own rate and channels.
             parameters["extra_settings"] = portaudio().WasapiSettings(auto_convert=True)
         return parameters
+
+    def _latency_seconds(self, buffer_ms: float) -> float:
+        """What to ask PortAudio for."""
+        if self.host == CORE_AUDIO:
+            # It takes off the hardware's own delay and makes one block of the rest, where others make four.
+            return self.least_latency_seconds + buffer_ms / 2000
+        return buffer_ms / 1000
 
     def accepts(self, rate: int, channels: int) -> bool:
         try:
@@ -75,6 +90,7 @@ def list_devices(kind: Kind) -> list[Device]:
             hosts[info["hostapi"]],
             channels,
             round(info["default_samplerate"]),
+            info[f"default_low_{kind}_latency"],
         )
         for info in portaudio().query_devices()
         if (channels := info[f"max_{kind}_channels"])
@@ -128,41 +144,34 @@ class Port:
         user_data: int,
         tally: Any,
     ) -> None:
-        self.device, self.rate, self.name, self._tally = device, rate, device.name, tally
+        self.device, self.rate, self._tally = device, rate, tally
         pointer = portaudio()._ffi.cast
         self._arguments = device._parameters(rate, channels) | {
             "callback": pointer("void *", callback),
             "userdata": pointer("void *", user_data),
-            "latency": buffer_ms / 1000,
+            "latency": device._latency_seconds(buffer_ms),
             "blocksize": 0,  # A fixed size makes PortAudio repeat stale samples now and then.
         }
         self._stream: Any = None
-        self._seen_frames, self._stalled_seconds = 0, 0.0
-        self.restarts, self.latency_seconds, self.cpu_load = 0, 0.0, 0.0
+        self._seen_frames, self._steady_frames, self._stalled_seconds = 0, 0, 0.0
+        self.latency_seconds, self.cpu_load = 0.0, 0.0
 
-    def __str__(self) -> str:
-        return f"{self.device.kind.capitalize() + ':':8}{self.name}, {self.rate} Hz"
+    def start(self) -> None:
+        self._stalled_seconds, self._steady_frames = 0.0, self._tally["frames"] + STARTING_SECONDS * self.rate
+        try:
+            # sounddevice offers this class to libraries whose callback is a C function.
+            self._stream = portaudio()._StreamBase(self.device.kind, **self._arguments)
+            self._stream.start()
+        except portaudio().PortAudioError as error:
+            raise StartError(self.device, str(error.args[0]).rpartition(": ")[2]) from None
+        self.latency_seconds = self._stream.latency
 
-    def open(self) -> None:
-        """Returns once the stream runs steadily."""
-        reason = "it stopped at once"
-        for _ in range(ATTEMPTS):
-            self.close()
-            try:
-                # sounddevice offers this class to libraries whose callback is a C function.
-                self._stream = portaudio()._StreamBase(self.device.kind, **self._arguments)
-                self._stream.start()
-            except portaudio().PortAudioError as error:
-                reason = str(error.args[0]).rpartition(": ")[2]
-                continue
-            steady, self._stalled_seconds = self._tally["frames"] + STARTING_SECONDS * self.rate, 0.0
-            while (alive := self._alive(0.01)) and self._tally["frames"] < steady:
-                time.sleep(0.01)
-            if alive:
-                self.latency_seconds = self._stream.latency
+    def wait_until_steady(self) -> None:
+        while self._alive(0.01):
+            if self._tally["frames"] >= self._steady_frames:
                 return
-        self.close()
-        raise OSError(f"cannot start the {self.device.kind} device {self.name!r}: {reason}")
+            time.sleep(0.01)
+        raise StartError(self.device, "it stopped at once")
 
     def _alive(self, elapsed_seconds: float) -> bool:
         frames = int(self._tally["frames"])
@@ -175,19 +184,6 @@ class Port:
         if alive := self._alive(elapsed_seconds):
             self.cpu_load = self._stream.cpu_load
         return alive
-
-    def reopen(self) -> None:
-        """Raises an OSError when the device is gone, or another might answer in its place."""
-        if self.device.host in SHIFTING_HOSTS:
-            raise self.gone()
-        try:
-            self.open()
-        except OSError:
-            raise self.gone() from None
-        self.restarts += 1
-
-    def gone(self, fate: str = "went away") -> OSError:
-        return OSError(f"the {self.device.kind} device {self.name!r} {fate}. Connect it, and start again")
 
     def close(self) -> None:
         if self._stream is not None:

@@ -1,8 +1,11 @@
 """Reading the microphone's ring at the pace of the headphones.
 
-Two devices have two clocks, so the ring slowly fills or drains. When its mean fill has strayed by half the
-margin, the reader runs 0.2 % (3 cents) fast or slow until it is back. It slips by whole samples, so at equal
-rates the audio is an exact copy at all other times.
+Two devices have two clocks, so the ring slowly fills or drains. When its mean fill has strayed by a quarter
+of the margin, the reader runs 0.2 % (3 cents) fast or slow until it is back. It slips by whole samples, so at
+equal rates the audio is an exact copy at all other times.
+
+The fill counts the samples that the microphone has recorded since its last call. Otherwise it would move by a
+whole block as one device's calls overtake the other's, and the margin would have to cover that too.
 """
 
 import math
@@ -20,6 +23,7 @@ MAX_SLIP = 0.002
 WINDOW_SECONDS = 0.5  # The fill is averaged over this long, because callbacks come in bursts.
 SETTLING_SECONDS = 0.05
 SPLICE_SECONDS = 0.002
+UNRELATED_SECONDS = 1  # Two host APIs may count time from different origins.
 TAPS = 32  # At the lower of the two rates.
 KAISER_BETA = 8.0
 PHASES = 128
@@ -31,16 +35,17 @@ FOLLOWER = layout(
     step="i8",  # From one output sample to the next.
     max_slip="i8",
     taps="i8",
-    least_margin_samples="i8",
+    input_rate="f8",
+    margin_samples="i8",  # How late either callback may be.
     window_frames="i8",
     settling_frames="i8",
     splice_decay="f4",
     largest_block="i8",  # Written by the microphone's callback.
     position="i8",
     slip="i8",  # What is left to catch up; negative to fall back.
-    spare_sum="i8",
+    excess_sum="i8",
     summed_frames="i8",
-    mean_spare_samples="i8",
+    waiting_samples="f8",  # The mean delay between the two callbacks.
     starved="?",
     splicing="?",
     breaks="i8",
@@ -61,49 +66,61 @@ def plan_follower(follower: Record, input_rate: int, output_rate: int, margin_se
     follower["step"], follower["max_slip"] = round(step * SAMPLE), round(step * MAX_SLIP * SAMPLE)
     follower["taps"], follower["window_frames"] = taps, WINDOW_SECONDS * output_rate
     follower["settling_frames"] = SETTLING_SECONDS * output_rate
-    follower["least_margin_samples"] = follower["mean_spare_samples"] = margin_seconds * input_rate
+    follower["input_rate"], follower["margin_samples"] = input_rate, margin_seconds * input_rate
     follower["splice_decay"] = math.exp(-1 / (SPLICE_SECONDS * output_rate))
 
 
 @kernel
-def _spare_and_margin(follower: Record, written: int, frames: int) -> tuple[int, int]:
-    """How many of the `written` samples will be left after the next `frames`, and how many should be."""
+def note_block(follower: Record, frames: int) -> None:
+    """For the microphone's callback. One large block, as after a stall, is slowly forgotten."""
+    follower.largest_block = max(frames, follower.largest_block - 1)
+
+
+@kernel
+def _survey(follower: Record, written: int, waited_seconds: float, frames: int) -> tuple[int, int]:
+    """How many of the `written` samples will be left after the next `frames`, and how many too many that is.
+
+    `waited_seconds` have passed since the last of them was written.
+    """
     reach = follower.position + frames * (follower.step + follower.max_slip)
-    # The fill moves in steps of a whole block as one device's callbacks overtake the other's.
-    return written - reach // SAMPLE - follower.taps, max(
-        follower.least_margin_samples, 2 * follower.largest_block
+    spare, unwritten = written - reach // SAMPLE - follower.taps, 0
+    if 0 < waited_seconds < UNRELATED_SECONDS:
+        unwritten = min(round(waited_seconds * follower.input_rate), follower.largest_block)
+    waiting = written + unwritten - follower.position // SAMPLE - follower.taps // 2
+    follower.waiting_samples += min(frames / follower.settling_frames, 1) * (
+        waiting - follower.waiting_samples
     )
+    return spare, spare + unwritten - follower.largest_block - follower.margin_samples
 
 
 @kernel
-def idle(follower: Record, written: int, frames: int) -> None:
+def idle(follower: Record, written: int, waited_seconds: float, frames: int) -> None:
     """Keep pace with the ring before the sound starts, so that it starts with the right mean fill."""
-    spare, margin = _spare_and_margin(follower, written, frames)
-    share = (
-        1 if abs(spare - margin) > 2 * margin or follower.position == 0 else frames / follower.settling_frames
-    )
-    follower.position += (frames * follower.step // SAMPLE + round((spare - margin) * min(share, 1))) * SAMPLE
+    excess = _survey(follower, written, waited_seconds, frames)[1]
+    is_far = abs(excess) > 2 * (follower.margin_samples + follower.largest_block) or follower.position == 0
+    share = 1 if is_far else min(frames / follower.settling_frames, 1)
+    follower.position += (frames * follower.step // SAMPLE + round(excess * share)) * SAMPLE
 
 
 @kernel
-def steer(follower: Record, written: int, frames: int) -> None:
+def steer(follower: Record, written: int, waited_seconds: float, frames: int) -> None:
     """Decide how to read the next `frames`, when the ring has had `written` samples."""
-    spare, margin = _spare_and_margin(follower, written, frames)
+    spare, excess = _survey(follower, written, waited_seconds, frames)
     if (spare < 0) != follower.starved:
         follower.starved, follower.splicing = spare < 0, True
         follower.breaks += follower.starved
-    follower.spare_sum += spare * frames
+    follower.excess_sum += excess * frames
     follower.summed_frames += frames
     if follower.summed_frames >= follower.window_frames:
-        follower.mean_spare_samples = follower.spare_sum // follower.summed_frames
-        follower.spare_sum = follower.summed_frames = 0
-        excess = follower.mean_spare_samples - margin
-        if min(excess, spare - margin) > 2 * margin:  # A stall left a backlog, too long to glide away.
-            follower.position += min(excess, spare - margin) * SAMPLE
+        mean_excess = follower.excess_sum // follower.summed_frames
+        follower.excess_sum = follower.summed_frames = 0
+        backlog = min(mean_excess, excess)
+        if backlog > 4 * follower.margin_samples:  # A stall left it, and it is too long to glide away.
+            follower.position += backlog * SAMPLE
             follower.splicing = True
             follower.breaks += 1
-        elif abs(excess) > margin // 2:
-            follower.slip = excess * SAMPLE - follower.position % SAMPLE
+        elif abs(mean_excess) > follower.margin_samples // 4:
+            follower.slip = mean_excess * SAMPLE - follower.position % SAMPLE
 
 
 @kernel

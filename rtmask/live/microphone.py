@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from rtmask.engine import Engine
 from rtmask.live import virtual_mic
+from rtmask.live.buffer import SIZES_MS
 from rtmask.live.devices import Device, find_device, list_devices
 from rtmask.live.howl import HowlGuard
 from rtmask.live.relay import Relay
@@ -12,6 +13,8 @@ from rtmask.live.session import Session
 from rtmask.live.settings import Settings
 from rtmask.options import Options
 
+# PortAudio calls 44.1 kHz the own rate of any ALSA device that takes it. PipeWire would then resample.
+ALSA_RATE_HZ = 48_000
 SILENCE_HINT_SECONDS = 2
 HOWL_NOTICE = (
     "Muted: feedback. The output leaks back into the microphone and howls. Use headphones or turn it down, "
@@ -31,7 +34,7 @@ class LiveSession(Session):
         self, microphone: Device, output: Device, rate: int | None, settings: Settings, options: Options
     ) -> None:
         ears = min(output.max_channels, self.EARS)
-        rate = output.choose_rate(rate, ears)
+        rate = output.choose_rate(rate or (ALSA_RATE_HZ if output.host == "ALSA" else None), ears)
         relay = Relay(Engine(rate, 1, options), settings, ears, microphone.choose_rate(rate, 1))
         super().__init__(relay, settings, output, microphone)
         self._guard = HowlGuard(relay)
@@ -51,10 +54,11 @@ class LiveSession(Session):
 
 class VirtualMicSession(LiveSession):
     EARS = 1  # PipeWire would add two channels up, to 3 dB more.
+    LEAST_BUFFER_MS = SIZES_MS[2]  # The program that listens would have to keep up with shorter blocks too.
     plug_in: Callable[[], None]
 
     def prepare(self) -> None:
-        source, sink = (self.routes[port] for port in self.ports)
+        source, sink = self.routes["input"], self.routes["output"]
         # Choosing a new default device, such as the virtual microphone itself, can move these streams too.
         sink.allows = lambda name: name == virtual_mic.SINK
         source.allows = lambda name: name not in virtual_mic.OWN_SOURCES

@@ -66,7 +66,7 @@ class FileSession(Session):
         self.tend()
 
     def tend(self) -> None:
-        ring, state = self.relay.incoming, self.relay.state
+        ring, state = self.relay.link.incoming, self.relay.state
         room = ring.length - (ring.written - state["file_position"])
         while room > 0 and self.last_frame is None:
             if len(self._block):

@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from rtmask.files.source import Write
-from rtmask.live.callback import capture, render
-from rtmask.live.devices import Device, Port
+from rtmask.live.buffer import SIZES_MS
+from rtmask.live.devices import Device, Kind
+from rtmask.live.keeper import TICK_SECONDS, Keeper, LostDeviceError
 from rtmask.live.limiter import FADE_OUT_SECONDS
-from rtmask.live.relay import Relay, address_of
+from rtmask.live.relay import Relay
 from rtmask.live.settings import Settings
-from rtmask.live.sound_server import Changes, Route, connection, staying_streams
-
-TICK_SECONDS = 0.05
+from rtmask.live.sound_server import Changes, Route, connection, leading_to, staying_streams
 
 
 class Session:
     """`running` starts it. It ends when `done` is set: by the caller, at `last_frame`, or by an error."""
+
+    LEAST_BUFFER_MS = SIZES_MS[0]
 
     def __init__(
         self, relay: Relay, settings: Settings, output: Device, microphone: Device | None = None
@@ -28,19 +29,15 @@ class Session:
         self.done = threading.Event()
         self.notices: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.last_frame: int | None = None
-        self.output = self._port(output, relay.rate, relay.sink_channels, render, "rendered")
-        self.ports = [self.output]
-        if microphone and relay.microphone_rate:
-            self.ports.insert(0, self._port(microphone, relay.microphone_rate, 1, capture, "captured"))
-        self.routes: dict[Port, Route] = {}
-        self.error: BaseException | None = None
-        self._silent, self._reopened = threading.Event(), threading.Event()
-
-    def _port(self, device: Device, rate: int, channels: int, callback: Any, tally: str) -> Port:
-        relay, buffer_ms = self.relay, self.settings.buffer_ms
-        return Port(
-            device, rate, channels, buffer_ms, address_of(callback), relay.address, relay.state[tally]
+        self._devices: dict[Kind, Device] = {"input": microphone} if microphone else {}
+        self._devices["output"] = output
+        self._names = {kind: device.name for kind, device in self._devices.items()}
+        self.keeper = Keeper(
+            relay, self._devices, settings.buffer_ms, self.LEAST_BUFFER_MS, self.done, self._await_routes
         )
+        self.routes = self.keeper.routes
+        self.error: BaseException | None = None
+        self._silent, self._routes_asked = threading.Event(), threading.Event()
 
     def prepare(self) -> None:
         """The last step before the sound starts. The devices are open."""
@@ -53,15 +50,15 @@ class Session:
         return min(self.relay.heard.written, self.last_frame or self.relay.heard.written)
 
     @property
-    def dropouts(self) -> int:
-        return self.relay.dropouts + sum(port.restarts for port in self.ports)
+    def device_lines(self) -> list[str]:
+        rates = {"input": self.relay.microphone_rate, "output": self.relay.rate}
+        return [f"{kind.capitalize() + ':':8}{name}, {rates[kind]} Hz" for kind, name in self._names.items()]
 
     @property
     def delays(self) -> str:
-        """The engine's, and an estimate of the rest: the output's buffer and the microphone's ring."""
-        relay = self.relay
-        waiting_samples = relay.follower["mean_spare_samples"] + relay.follower["largest_block"]
-        devices_ms = 1000 * (self.output.latency_seconds + waiting_samples / (relay.microphone_rate or 1))
+        """The engine's, and the rest as the drivers time it."""
+        relay, streams = self.relay, self.keeper.streams
+        devices_ms = 1000 * (streams.link.input_delay_seconds + streams.output_delay_seconds)
         masking_ms = 1000 * relay.engine.delay_samples / relay.rate
         return f"delay {masking_ms:.0f} ms + about {devices_ms:.0f} ms in devices"
 
@@ -72,20 +69,26 @@ class Session:
             server = stack.enter_context(connection("rtmask"))
             if self.relay.microphone_rate:
                 stack.enter_context(staying_streams())
-            for port in self.ports:
-                stack.callback(port.close)
-                port.open()
+            stack.callback(self.keeper.close)
+            stack.callback(self.done.set)
+            self.keeper.streams.open(self.routes)
             wait: Callable[[float], bool] = self.done.wait
             if server:
                 wait = Changes(server).wait
-                self.routes = {port: Route(server, port.device.kind) for port in self.ports}
+                self.routes |= {kind: Route(server, kind) for kind in self._devices}
                 # Nothing tells a move that the user asked for from the server's own, to a loudspeaker.
-                self.routes[self.output].follows = not self.relay.microphone_rate
-            for port, route in self.routes.items():
-                port.name += f" ({route.device.description})" if route.device else ""
+                self.routes["output"].follows = not self.relay.microphone_rate
+                # Set now and only changed later: adding a variable is unsafe while C threads read them.
+                stack.enter_context(leading_to(self.routes, "output"))
+            for kind, route in self.routes.items():
+                self._names[kind] += f" ({route.device.description})" if route.device else ""
             self.prepare()
             # A thread for each job, so that a frozen server or a slow disk holds up no other.
-            threads = [self._thread(self._look_after), self._thread(self._watch_routes, wait)]
+            threads = [
+                self._thread(self._look_after),
+                self._thread(self.keeper.run),
+                self._thread(self._watch_routes, wait),
+            ]
             if write:
                 threads.append(self._thread(self._keep_recording, write))
             self.relay.state["running"] = True
@@ -99,7 +102,7 @@ class Session:
                 self.done.set()
                 if self.relay.state["running"]:
                     self.relay.limiter["muted"] = True
-                    time.sleep(FADE_OUT_SECONDS + self.output.latency_seconds)
+                    time.sleep(FADE_OUT_SECONDS + self.keeper.streams.output_delay_seconds)
                 self.last_frame = self.heard_frames  # The silence while the devices close does not count.
                 self._silent.set()
                 for thread in threads:
@@ -111,6 +114,8 @@ class Session:
         def run() -> None:
             try:
                 job(*arguments)
+            except LostDeviceError as lost:
+                self.error = self.error or self._gone(lost.kind, "went away")
             except Exception as error:
                 self.error = self.error or error
             self.done.set()
@@ -119,24 +124,30 @@ class Session:
 
     def _look_after(self) -> None:
         while not self.done.wait(TICK_SECONDS) and self.heard_frames != self.last_frame:
-            dead = [port for port in self.ports if not port.runs(TICK_SECONDS)]
-            if dead and not self._reopened.is_set():
-                self.relay.state["running"] = False  # Until it is known where the new stream leads.
-                for port in dead:
-                    port.reopen()
-                self._reopened.set()
             self.tend()
 
     def _watch_routes(self, wait: Callable[[float], bool]) -> None:
         while not self.done.is_set():
-            changed, reopened = wait(TICK_SECONDS), self._reopened.is_set()
-            for port, route in self.routes.items() if changed or reopened else ():
-                if fault := route.fault():
-                    self.relay.state["running"] = False  # No fade: it may be on a loudspeaker already.
-                    raise port.gone(fault)
-            if reopened:
-                self.relay.state["running"] = True
-                self._reopened.clear()
+            changed, asked = wait(TICK_SECONDS), self._routes_asked.is_set()
+            if changed or asked:
+                self._check_routes()
+            if asked:
+                self._routes_asked.clear()
+
+    def _await_routes(self) -> None:
+        """Only one thread may talk to the server, so others ask that one to look."""
+        self._routes_asked.set()
+        while self._routes_asked.is_set() and not self.done.wait(0.005):
+            pass
+
+    def _check_routes(self) -> None:
+        for kind, route in self.routes.items():
+            if fault := route.fault():
+                self.relay.state["running"] = False  # No fade: it may be on a loudspeaker already.
+                raise self._gone(kind, fault)
+
+    def _gone(self, kind: Kind, fate: str) -> OSError:
+        return OSError(f"the {kind} device {self._names[kind]!r} {fate}. Connect it, and start again")
 
     def _keep_recording(self, write: Write) -> None:
         ring, start, ended = self.relay.heard, 0, False

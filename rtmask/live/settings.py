@@ -15,14 +15,14 @@ class Settings:
     output: a device's index or part of its name. Default: the system's.
     gain_db: the volume.
     ceiling_db: the limiter holds every sample under this, relative to full scale.
-    buffer_ms: how much audio a device holds, and so how late a callback may be.
+    buffer_ms: how much audio a device holds, and so how late a callback may be. Default: it adapts.
     record: a file for what is heard. It replaces an existing one only with `force`.
     """
 
     output: str | None = None
     gain_db: float = 0.0
     ceiling_db: float = -1.0
-    buffer_ms: float = 32.0
+    buffer_ms: float | None = None
     record: Path | None = None
     force: bool = False
 
@@ -32,5 +32,5 @@ class Settings:
             ("ceiling", self.ceiling_db, LOWEST_CEILING_DB, 0, "dB"),
             ("buffer", self.buffer_ms, SHORTEST_BUFFER_MS, LONGEST_BUFFER_MS, "ms"),
         ):
-            if not lowest <= value <= highest:
+            if value is not None and not lowest <= value <= highest:
                 raise ValueError(f"the {name} must be from {lowest} to {highest} {unit}, not {value:g}")

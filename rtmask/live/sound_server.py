@@ -18,15 +18,22 @@ def environment(**values: str) -> Iterator[None]:
     try:
         yield
     finally:
-        for name in values:
-            del os.environ[name]
         os.environ.update(before)
+        for name in values.keys() - before:
+            del os.environ[name]
 
 
 def staying_streams() -> contextlib.AbstractContextManager[None]:
     """Streams that PipeWire's ALSA plugin opens within the block never move. They end with their device."""
     properties = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
     return environment(PIPEWIRE_PROPS=f"{{ {properties} node.dont-reconnect = true }}")
+
+
+def leading_to(routes: "dict[Kind, Route]", kind: Kind) -> contextlib.AbstractContextManager[None]:
+    """A stream of this kind that is opened within the block leads where the routes do, not to the default."""
+    names = {kind: route.device.name for kind, route in routes.items() if route.device}
+    variables = {"PULSE_SOURCE": "input", "PULSE_SINK": "output", "PIPEWIRE_NODE": kind}
+    return environment(**{variable: names[key] for variable, key in variables.items() if key in names})
 
 
 @contextlib.contextmanager
@@ -104,7 +111,7 @@ class Route:
         # The streams of PipeWire's ALSA plugin do not name their process. Their clients do.
         process, clients = str(os.getpid()), self._server.client_list()
         ours = [c.index for c in clients if c.proplist.get("application.process.id") == process]
-        stream = next((stream for stream in self._streams() if stream.client in ours), None)
+        streams = [stream for stream in self._streams() if stream.client in ours]
         devices = {device.index: device for device in self._devices()}
         if self.device:
             if (now := devices.get(self.device.index)) is None:
@@ -112,15 +119,16 @@ class Route:
             if self._link == "sink" and _is_unplugged(self.device.port_active, now.port_active):
                 return f"went away from its port {self.device.port_active.description!r}"
             self.device = now
-        target = devices.get(getattr(stream, self._link, None))
-        if stream is None or target is None or target is self.device:
-            return None
-        if not self.allows(target.name):
-            self._move(stream.index, self.device.index)
-        elif self.follows or not self.device:
-            self.device = target
-        else:
-            return f"went away: the sound server switched to {target.description!r}"
+        for stream in streams:  # There are two while the buffer changes.
+            target = devices.get(getattr(stream, self._link))
+            if target is None or target is self.device:
+                continue
+            if not self.allows(target.name):
+                self._move(stream.index, self.device.index)
+            elif self.follows or not self.device:
+                self.device = target
+            else:
+                return f"went away: the sound server switched to {target.description!r}"
         return None
 
 

@@ -80,6 +80,14 @@ demo.noisy_sample = lambda: (noisy[: 2 * rate], rate)
     assert stopped.finish(signal.SIGINT) == 130 and "Traceback" not in stopped.text
 
 
+def test_the_demo_ends_when_the_sound_server_dies(any_server):
+    demo = any_server.start("demo").wait_for("Before")
+    any_server.process.kill()
+    status = demo.finish()
+    assert "went away" in demo.text and "Traceback" not in demo.text
+    assert status == (0 if "Wrote" in demo.text else 1)  # PortAudio may be stuck for good.
+
+
 def run_without_portaudio(folder, *arguments):
     return subprocess.run([*WITHOUT_PORTAUDIO, *arguments], cwd=folder, capture_output=True, text=True)
 

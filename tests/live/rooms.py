@@ -13,11 +13,18 @@ from tests import signals
 BYPASS = Options(max_attenuation=0)
 
 
-def microphone_relay(rate=16000, options=BYPASS, microphone_rate=None, **settings):
+def microphone_relay(rate=16000, options=BYPASS, microphone_rate=None, buffer_ms=32, **settings):
     """A running relay, whose follower has found its place."""
-    relay = Relay(Engine(rate, 1, options), Settings(**settings), 2, microphone_rate or rate)
-    relay.render(0)
-    relay.state["running"] = True
+    relay = Relay(
+        Engine(rate, 1, options), Settings(buffer_ms=buffer_ms, **settings), 2, microphone_rate or rate
+    )
+    relay.link.follower["largest_block"] = (microphone_rate or rate) // 100
+    relay.link.render(0)
+    return started(relay)
+
+
+def started(relay):
+    relay.state["running"] = relay.link.state["settled"] = True
     return relay
 
 
@@ -62,8 +69,8 @@ def guarded(relay, voice, leak=None, devices_seconds=0.05):
     heard = []
     for start in range(0, len(voice), block):
         for part in np.split(np.clip(air[start : start + block], -1, 1), 5):
-            relay.capture(part)
-            heard.append(relay.render(len(part))[:, 0])
+            relay.link.capture(part)
+            heard.append(relay.link.render(len(part))[:, 0])
         if leak is not None:
             echo = fftconvolve(np.concatenate(heard[-5:]), leak)
             air[start + delay : start + delay + len(echo)] += echo
@@ -76,8 +83,8 @@ def through(relay, audio, block=160):
     """What one ear hears of `audio`, from two devices on one clock."""
     heard = []
     for start in range(0, len(audio), block):
-        relay.capture(audio[start : start + block])
-        heard.append(relay.render(len(audio[start : start + block]))[:, 0])
+        relay.link.capture(audio[start : start + block])
+        heard.append(relay.link.render(len(audio[start : start + block]))[:, 0])
     return np.concatenate(heard)
 
 

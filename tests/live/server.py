@@ -30,24 +30,18 @@ def patched(code):
     return sys.executable, "-c", f"{code}\nimport rtmask.cli; rtmask.cli.main()"
 
 
-_BESIDE_A_THREAD = """
-import ctypes, os, threading
+# rtmask beside a thread that needs no processor to keep the GIL busy, and keeps it for 250 ms once a second.
+HOLDING = patched("""
+import ctypes, threading
 from rtmask.live.session import Session
-def spin():
-    os.nice(39)
-    while True:
-        pass
 def hold():
     sleep_with_gil = ctypes.PyDLL(None).usleep
     while True:
         for microseconds in (*[5000] * 150, 250_000):
             sleep_with_gil(microseconds)
 tend = Session._look_after
-Session._look_after = lambda session: (threading.Thread(target={}, daemon=True).start(), tend(session))
-"""
-# rtmask beside a pure-Python loop; or beside a thread that needs no processor to keep the GIL just as busy,
-# and that keeps it for 250 ms on end once a second.
-SPINNING, HOLDING = (patched(_BESIDE_A_THREAD.format(name)) for name in ("spin", "hold"))
+Session._look_after = lambda session: (threading.Thread(target=hold, daemon=True).start(), tend(session))
+""")
 
 _ALSA_DEVICES = """
 pcm.default.type pulse
@@ -55,7 +49,7 @@ pcm.pulse.type pulse
 pcm.microphone { type asym capture.pcm { type pulse device microphone } }
 pcm.headphones { type asym playback.pcm { type pulse device headphones } }
 """
-_FLAGS = "-n --daemonize=no --use-pid-file=no --exit-idle-time=300 --realtime=no --high-priority=no"
+_FLAGS = "-n --daemonize=no --use-pid-file=no --exit-idle-time=300"
 # The socket comes last, so that the devices exist once it does.
 _SCRIPT = """
 load-module module-null-sink sink_name=headphones channels={ears} rate={rate} format=float32le norewinds=1
@@ -119,7 +113,7 @@ class Command:
 class SoundServer(contextlib.ExitStack):
     """Leaving the `with` block ends the server and every program that was started through it."""
 
-    NEEDS = PACKAGES
+    NAME, NEEDS = "PulseAudio", PACKAGES
 
     @staticmethod
     def is_installed():
@@ -160,7 +154,8 @@ class SoundServer(contextlib.ExitStack):
         private = {name: value for name, value in self.env.items() if "DBUS" in name or "PIPEWIRE" in name}
         private |= {"HOME": self.folder, "XDG_RUNTIME_DIR": self.folder}
         quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        return self.spawn(shutil.which(program), *arguments, env=private, **quiet)
+        # As on a desktop, it has a session of its own, and real-time priority if the system gives it.
+        return self.spawn(shutil.which(program), *arguments, env=private, start_new_session=True, **quiet)
 
     def _start_daemons(self):
         script = self.folder / "server.pa"
@@ -269,7 +264,7 @@ _WIREPLUMBER_MODULES = "protocol-native client-node client-device adapter metada
 class PipeWire(SoundServer):
     """As on a desktop, PortAudio's default device is PipeWire's own ALSA plugin."""
 
-    NEEDS = f"{PACKAGES} {PIPEWIRE_PACKAGES}"
+    NAME, NEEDS = "PipeWire", f"{PACKAGES} {PIPEWIRE_PACKAGES}"
 
     @staticmethod
     def is_installed():

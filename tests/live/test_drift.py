@@ -6,23 +6,29 @@ from tests.live.rooms import clicks, microphone_relay, through, tone
 
 
 def delay_ms(relay):
-    return 1000 * (relay.incoming.written - relay.follower["position"] / SAMPLE) / relay.microphone_rate
+    return (
+        1000
+        * (relay.link.incoming.written - relay.link.follower["position"] / SAMPLE)
+        / relay.microphone_rate
+    )
 
 
-def on_two_clocks(relay, second, ppm, seconds, input_block, output_block):
-    """Loop one `second` of sound. Yields the output piece by piece, with the callbacks up to 10 ms late."""
+def on_two_clocks(relay, second, ppm, seconds, input_block, output_block, late_seconds=0.01):
+    """Loop one `second` of sound. Yields the output piece by piece, with its callbacks up to so late."""
     captured, rng = 0, np.random.default_rng(0)
-    blocks = second.reshape(-1, input_block)
-    blocks_per_call = output_block / relay.rate * relay.microphone_rate * (1 + ppm / 1e6) / input_block
+    blocks, input_seconds = (
+        second.reshape(-1, input_block),
+        input_block / relay.microphone_rate / (1 + ppm / 1e6),
+    )
     calls = np.arange(1, seconds * relay.rate // output_block + 1)
-    due = (calls + rng.uniform(0, 0.01 * relay.rate / output_block, len(calls))) * blocks_per_call
-    for piece in np.array_split(due.astype(int), max(1, seconds // 10)):
+    moments = calls * output_block / relay.rate + rng.uniform(0, late_seconds, len(calls))
+    for piece in np.array_split(np.maximum.accumulate(moments), max(1, seconds // 10)):
         heard = []
-        for count in piece.tolist():
-            while captured < count:
-                relay.capture(blocks[captured % len(blocks)])
+        for now in piece.tolist():
+            while (captured + 1) * input_seconds <= now:
+                relay.link.capture(blocks[captured % len(blocks)], now=(captured + 1) * input_seconds)
                 captured += 1
-            heard.append(relay.render(output_block))
+            heard.append(relay.link.render(output_block, now=now))
         yield np.concatenate(heard)[:, 0]
 
 
@@ -38,13 +44,31 @@ def test_two_clocks_cause_no_click_and_no_growing_delay(ppm, seconds, input_bloc
         assert steady.std() == pytest.approx(0.25 / 2**0.5, rel=1e-3)
         before = heard
         delays.append(delay_ms(relay))
-    assert relay.dropouts == 0
-    assert 0 < min(delays) <= max(delays) < 90  # Left alone, an hour would add or take 360 ms.
+    assert relay.link.dropouts == 0
+    assert 0 < min(delays) <= max(delays) < 60  # Left alone, an hour would add or take 360 ms.
+
+
+@pytest.mark.parametrize("ppm", [1000, -1000])
+@pytest.mark.parametrize(("input_block", "output_block"), [(500, 500), (500, 32), (32, 500)])
+def test_blocks_far_longer_than_the_margin_as_core_audios_cost_one_block_of_delay(
+    ppm, input_block, output_block
+):
+    relay = microphone_relay(buffer_ms=4)
+    relay.state["running"], relay.link.follower["largest_block"] = False, input_block
+    for number, heard in enumerate(on_two_clocks(relay, tone(1), ppm, 80, input_block, output_block, 2e-4)):
+        assert number < 2 or clicks(heard).max() < 2e-4
+        relay.state["running"] = True
+    waiting_ms = (relay.link.follower["waiting_samples"] - output_block) / 16  # For a block's last sample.
+    assert relay.link.dropouts == 0 and waiting_ms < input_block / 16 + 5
 
 
 def test_one_clock_is_never_corrected():
     relay = microphone_relay()
-    heard = np.concatenate(list(on_two_clocks(relay, tone(1), 0, 30, 80, 64)))
+    pieces = on_two_clocks(relay, tone(1), 0, 40, 80, 64)
+    relay.state["running"] = False  # Streams run for a while before the sound starts.
+    next(pieces)
+    relay.state["running"] = True
+    heard = np.concatenate(list(pieces))
     np.testing.assert_allclose(heard[-16000:], heard[16000:32000], atol=1e-7)
 
 
@@ -67,11 +91,11 @@ def test_a_stalled_device_costs_one_soft_break_and_no_lasting_delay(stalled):
     relay, sound = microphone_relay(), tone(5)
     heard = [through(relay, sound[:16009])]
     if stalled == "microphone":
-        heard += [relay.render(160)[:, 0] for _ in range(50)]
+        heard += [relay.link.render(160)[:, 0] for _ in range(50)]
     else:
         for block in np.split(sound[16009:24009], 50):
-            relay.capture(block)
+            relay.link.capture(block)
     heard.append(through(relay, sound[16009 if stalled == "microphone" else 24009 :]))
     assert np.abs(np.diff(np.concatenate(heard))).max() < 0.06  # The tone's own steps reach 0.043.
-    assert 1 <= relay.dropouts <= 2 and delay_ms(relay) < 100
+    assert 1 <= relay.link.dropouts <= 2 and delay_ms(relay) < 100
     assert heard[-1][-8000:].std() == pytest.approx(sound.std(), rel=0.01)

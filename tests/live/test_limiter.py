@@ -5,7 +5,7 @@ from rtmask.engine import Engine
 from rtmask.live.relay import Relay
 from rtmask.live.settings import Settings
 from tests import signals
-from tests.live.rooms import BYPASS, clicks, microphone_relay, through, tone
+from tests.live.rooms import BYPASS, clicks, microphone_relay, started, through, tone
 
 
 @pytest.mark.parametrize("gain_db", [-12, 20])
@@ -30,10 +30,9 @@ def test_a_limited_low_note_is_not_distorted_and_the_level_comes_back():
 
 
 def test_limiting_keeps_the_stereo_image():
-    relay = Relay(Engine(16000, 2, BYPASS), Settings(gain_db=20), 2)
-    relay.state["running"] = True
-    relay.incoming.write(tone(1)[:, None] * [0.1, 1])
-    left, right = relay.render(16000).T
+    relay = started(Relay(Engine(16000, 2, BYPASS), Settings(gain_db=20), 2))
+    relay.link.incoming.write(tone(1)[:, None] * [0.1, 1])
+    left, right = relay.link.render(16000).T
     np.testing.assert_allclose(10 * left, right, atol=1e-6)
     assert right.max() == pytest.approx(10 ** (-1 / 20))
 

@@ -2,12 +2,16 @@
 
 import os
 import sys
+import threading
 from types import SimpleNamespace as Info
 
 import pytest
 
 from rtmask.live import devices
+from rtmask.live.keeper import Keeper, LostDeviceError
 from rtmask.live.sound_server import Route
+from rtmask.live.streams import Streams
+from tests.live.rooms import microphone_relay
 
 HEADPHONES, SPEAKER = "analog-output-headphones", "analog-output-speaker"
 
@@ -60,6 +64,7 @@ def windows(monkeypatch):
     ]
     listed = [
         {"index": n, "name": name, "hostapi": n // 2, "max_output_channels": 2, "default_samplerate": 48000}
+        | {"default_low_output_latency": 0.003}
         for n, name in enumerate(["Headphones", "CABLE Input"] * 2)
     ]
 
@@ -91,9 +96,17 @@ def test_windows_gets_wasapi_at_any_rate_unless_it_has_no_device(windows):
 
 @pytest.mark.usefixtures("windows")
 def test_an_mme_stream_is_not_opened_again_since_its_index_may_be_another_devices_now(monkeypatch):
-    monkeypatch.setattr(devices.Port, "open", lambda port: None)
-    mme, wasapi = (devices.Port(devices.find_device("output", n), 48000, 2, 32, 0, 0, None) for n in "02")
-    wasapi.reopen()
-    assert wasapi.restarts == 1
-    with pytest.raises(OSError, match="went away"):
-        mme.reopen()
+    done = threading.Event()
+    monkeypatch.setattr(Streams, "open", lambda streams, routes: done.set())
+    monkeypatch.setattr(devices.Port, "runs", lambda port, seconds: False)
+    mme, wasapi = (
+        Keeper(
+            microphone_relay(), {"output": devices.find_device("output", n)}, None, 16 / 3, done, lambda: None
+        )
+        for n in "02"
+    )
+    assert (mme.streams.link.buffer_ms, wasapi.streams.link.buffer_ms) == (32, 16 / 3)
+    with pytest.raises(LostDeviceError):
+        mme.run()
+    wasapi.run()
+    assert wasapi.dropouts == 1

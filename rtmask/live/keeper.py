@@ -1,0 +1,136 @@
+"""Keeping a relay on running streams: those that die are opened again, and the buffer follows the load."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from rtmask.live.buffer import FIXED_MS, TRIAL_SECONDS, BufferChoice
+from rtmask.live.devices import ADAPTING_HOSTS, SHIFTING_HOSTS, Device, Kind, StartError
+from rtmask.live.handover import ENDED
+from rtmask.live.relay import Link, Relay
+from rtmask.live.sound_server import Route
+from rtmask.live.streams import Streams
+
+TICK_SECONDS = 0.05
+# A change to a shorter buffer cuts out some sound, so it waits for a pause.
+PAUSE_SECONDS, PAUSE_PROBABILITY = 0.2, 0.5
+PATIENCE_SECONDS = 5
+SETTLING_SECONDS = 0.5  # Lateness is no sign of load while a server changes to the new blocks.
+HANDOVER_SECONDS = 2  # Only streams that have died take this long.
+
+
+class LostDeviceError(Exception):
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+
+
+class Keeper:
+    """`buffer_ms` None adapts, from `least_ms` up. `check_routes` returns once no stream leads astray."""
+
+    def __init__(
+        self,
+        relay: Relay,
+        devices: dict[Kind, Device],
+        buffer_ms: float | None,
+        least_ms: float,
+        done: threading.Event,
+        check_routes: Callable[[], None],
+    ) -> None:
+        self._relay, self._devices, self._done, self._check_routes = relay, devices, done, check_routes
+        self._adapts = buffer_ms is None and all(device.host in ADAPTING_HOSTS for device in devices.values())
+        self._choice = BufferChoice(least_ms)
+        self.routes: dict[Kind, Route] = {}  # Where new streams must lead.
+        self._earlier_dropouts = 0
+        self.streams = self._new_streams(least_ms if self._adapts else buffer_ms or FIXED_MS)
+        self._adopt(self.streams)
+        relay.link.take_turn()
+
+    @property
+    def dropouts(self) -> int:
+        return self._earlier_dropouts + self.streams.link.dropouts
+
+    def _new_streams(self, buffer_ms: float) -> Streams:
+        return Streams(self._relay, Link(self._relay, buffer_ms), self._devices)
+
+    def _adopt(self, streams: Streams) -> None:
+        self._earlier_dropouts = self.dropouts - streams.link.dropouts  # Those of a trial were not heard.
+        self.streams, self._relay.link = streams, streams.link
+
+    def run(self) -> None:
+        while not self._done.wait(TICK_SECONDS):
+            buffer_ms = self.streams.link.buffer_ms
+            if dead := self.streams.dead_device(TICK_SECONDS):
+                if dead.host in SHIFTING_HOSTS:  # Another device might answer in its place.
+                    raise LostDeviceError(dead.kind)
+                self._earlier_dropouts += 1
+                self._reopen(self._new_streams(buffer_ms))
+            elif self._adapts and (advised_ms := self._advice()) != buffer_ms:
+                self._resize(advised_ms)
+
+    def _advice(self) -> float:
+        return self._choice.advise(time.monotonic(), self.streams.link.buffer_ms, *self.streams.news())
+
+    def _reopen(self, streams: Streams) -> None:
+        self._relay.state["running"] = False  # Until it is known where the new streams lead.
+        self.streams.close()
+        self._adopt(streams)
+        try:
+            streams.open(self.routes)
+        except StartError as error:
+            raise LostDeviceError(error.kind) from None
+        streams.link.take_turn(fading_in=True)
+        self._check_routes()
+        self._relay.state["running"] = not self._done.is_set()
+
+    def _resize(self, buffer_ms: float) -> None:
+        old, new = self.streams, self._new_streams(buffer_ms)
+        with contextlib.ExitStack() as unused:
+            unused.callback(new.close)
+            try:
+                new.open(self.routes)
+                is_beside = True
+            except StartError:  # A sound card that takes one stream at a time.
+                is_beside = False
+            if buffer_ms < old.link.buffer_ms and not self._may_shrink(new, seamless=is_beside):
+                return
+            self._check_routes()
+            if self._done.is_set():
+                return
+            unused.pop_all()
+        old.link.hand_over(new.link)
+        deadline = time.monotonic() + HANDOVER_SECONDS
+        while old.link.turn["stage"] != ENDED and time.monotonic() < deadline:
+            time.sleep(0.005)
+        time.sleep(old.output_delay_seconds)
+        if not is_beside:
+            self._reopen(new)
+            return
+        self._adopt(new)
+        old.close()
+        new.link.turn["released"] = True  # In case the old streams died first.
+        self._earlier_dropouts += old.link.turn["stage"] != ENDED
+        self._done.wait(SETTLING_SECONDS)
+        new.link.forget_lateness()
+
+    def _may_shrink(self, trial: Streams, *, seamless: bool) -> bool:
+        start = spoken = time.monotonic()
+        while not self._done.wait(TICK_SECONDS):
+            now = time.monotonic()
+            if trial.news()[1]:
+                self._choice.reject(now, trial.link.buffer_ms)
+            has_died = self.streams.dead_device(TICK_SECONDS) or (
+                seamless and trial.dead_device(TICK_SECONDS)
+            )
+            if self._advice() > trial.link.buffer_ms or has_died:
+                return False
+            if self._relay.engine.voice_probability > PAUSE_PROBABILITY:
+                spoken = now
+            if now - start > TRIAL_SECONDS and now - spoken > PAUSE_SECONDS:
+                return True
+            if now - start > TRIAL_SECONDS + PATIENCE_SECONDS:
+                return seamless
+        return False
+
+    def close(self) -> None:
+        self.streams.close()

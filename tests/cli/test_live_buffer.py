@@ -1,0 +1,86 @@
+"""`live` without --buffer-ms, through real PortAudio. A busy machine may add dropouts of its own."""
+
+import re
+import signal
+import time
+
+import numpy as np
+
+from tests.live.rooms import tone
+from tests.live.server import PATIENCE_SECONDS, PipeWire, patched, wait_until
+
+# Prints each size that gets the sound.
+TELLING = """
+import os
+import rtmask.live.buffer as buffer, rtmask.live.keeper as keeper
+from rtmask.live.microphone import LiveSession
+def tend(session, told=[]):
+    if session.relay.link not in told:
+        told.append(session.relay.link)
+        print(f"Size {len(told)}: {session.relay.link.buffer_ms:.0f} ms.", flush=True)
+LiveSession.tend = tend
+"""
+# Takes the sizes from a file's presence, whatever the load.
+OBEYING = f"""{TELLING}
+keeper.TRIAL_SECONDS = 0.1
+LiveSession.LEAST_BUFFER_MS = buffer.SIZES_MS[-2]
+buffer.BufferChoice.advise = lambda *_: buffer.SIZES_MS[-1 if os.path.exists("long") else -2]
+"""
+ONE_STREAM_AT_A_TIME = """
+from rtmask.live.devices import Port, StartError
+start, last = Port.start, {}
+def start_alone(port):
+    if (other := last.get(port.device)) and other._stream:
+        raise StartError(port.device, "Device unavailable")
+    last[port.device] = port
+    start(port)
+Port.start = start_alone
+"""
+
+
+def test_it_starts_short_and_grows_after_a_dropout(any_server):
+    any_server.listen()
+    live = any_server.start("live", program=patched(TELLING)).wait_for("Size 1")
+    live.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)
+    live.process.send_signal(signal.SIGCONT)
+    assert live.wait_for("Size 2").finish(signal.SIGINT) == 0
+    first, second = map(int, re.findall(r"Size [12]: (\d+)", live.text))
+    assert first == 5 < second and "48000 Hz" in live.text and " 0 dropouts.\n" not in live.text
+
+
+def change_size_twice(server, live):
+    """The tone must be heard afterwards, through one stream."""
+    (server.folder / "long").touch()
+    live.wait_for("171 ms.")
+    (server.folder / "long").unlink()
+    live.text = ""
+    live.wait_for(": 85 ms.")
+    headphones = server.listen()
+    wait_until(lambda: (np.abs(headphones()) > 0.05).sum() > 8000)
+    wait_until(
+        lambda: len(re.findall(r"media.name = .ALSA Playback", server.pactl("list", "sink-inputs"))) == 1
+    )
+    assert live.finish(signal.SIGINT) == 0
+
+
+def test_new_streams_stay_on_the_devices_that_it_started_on(any_server):
+    server = any_server
+    server.plug("speakers")
+    server.choose("sink", "headphones")
+    speakers = server.listen("speakers.monitor")
+    server.speak(tone(PATIENCE_SECONDS, 0.1))
+    live = server.start("live", "--max-attenuation", 0, program=patched(OBEYING)).wait_for("Size 1")
+    if isinstance(server, PipeWire):  # PulseAudio would move the stream at once, and `live` would end.
+        server.choose("sink", "speakers")
+    change_size_twice(server, live)
+    assert not speakers().any()
+
+
+def test_a_card_that_takes_one_stream_at_a_time_changes_its_buffer_too(server):
+    server.speak(tone(PATIENCE_SECONDS, 0.1))
+    paused = "keeper.PAUSE_PROBABILITY = 1"
+    program = patched(f"{OBEYING}{ONE_STREAM_AT_A_TIME}{paused}")
+    change_size_twice(
+        server, server.start("live", "--max-attenuation", 0, program=program).wait_for("Size 1")
+    )
