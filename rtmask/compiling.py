@@ -23,9 +23,10 @@ def precompile(**options: Unpack[Keywords]) -> Path:
     It compiles all that streams, arrays and files need, or with `estimator`, `model` or `voices`, only that.
     """
     chosen = {name: value for name in ("estimator", "model", "voices") if (value := options.get(name))}
-    choose_model(Options(**options))  # Refuses bad options here, in one line.
+    estimator = choose_model(Options(**options)).estimator  # Refuses bad options here, in one line.
     everything = [{"estimator": name} for name in NAMES] + [{"voices": voices} for voices in VOICES]
-    choices = json.dumps([chosen] if chosen else everything, default=os.fspath)
+    beside = [{"estimator": estimator.name}]  # A voice detector behind a filter loads the plain one too.
+    choices = json.dumps([chosen, *beside] if chosen else everything, default=os.fspath)
     folder = cache.folder().absolute()
     targets = [{"NUMBA_CACHE_DIR": str(folder)}]
     if platform.machine() in ("x86_64", "AMD64"):

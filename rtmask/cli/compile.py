@@ -18,7 +18,7 @@ def command(options: Options) -> None:
     """
     from rtmask.compiling import precompile
 
-    print("Compiling. This takes up to a minute.", file=sys.stderr)
+    print("Compiling. This takes a minute or two.", file=sys.stderr)
     folder = precompile(**vars(options))
     if options == Options():
         _compile_callbacks()
