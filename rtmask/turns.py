@@ -1,6 +1,6 @@
 """Turns of speech: the probability of a voice, with a start delay and a hangover.
 
-A turn starts by Page's (1954) test. Each frame adds the amount by which its log odds pass a bar, so a clear
+A turn starts by a CUSUM test. Each frame adds the amount by which its log odds pass a bar, so a clear
 voice starts one at once, a faint one later, and a doubtful sound never.
 """
 

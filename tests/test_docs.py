@@ -90,6 +90,8 @@ def test_the_examples_run(page, tmp_path):
     tools = {tool for line in commands for tool in ("bash", *re.findall(r"\b(?:ffmpeg|sox)\b", line))}
     if missing := sorted(tool for tool in tools if not shutil.which(tool)):
         pytest.skip(f"needs {', '.join(missing)}")
+    for framework in re.findall(r"^from (pipecat|livekit)\b", script_of(text), re.MULTILINE):
+        pytest.importorskip(framework)
     fill(tmp_path)
     this_rtmask = f'rtmask() {{ {shlex.quote(sys.executable)} -m rtmask "$@"; }}'
     for line in commands:

@@ -33,7 +33,7 @@ def follow(stream, audio, block=256):
 
 
 @pytest.mark.parametrize(("estimator", "bar"), [("net", 0.9), ("spp", 0.6)])
-def test_speaking_is_pages_test_with_a_hangover(estimator, bar):
+def test_speaking_is_a_cusum_test_with_a_hangover(estimator, bar):
     speaking, probabilities = follow(rtmask.Stream(RATE, estimator=estimator), conversation())
     expected, evidence, on = [], 0, False
     for i, p in enumerate(probabilities.clip(1e-4, 1 - 1e-4)):
