@@ -19,7 +19,7 @@ from rtmask.estimators.model_file import load_model, shipped_model
 from rtmask.kernels.jit import python_entry
 from rtmask.kernels.memory import allocate, array_type
 from rtmask.options import Options, checked_channels, checked_rate
-from rtmask.turns import FITTED_BAR_ODDS, PROGRESS, SURE_BAR_ODDS, TURN
+from rtmask.turns import PROGRESS, TURN, bar_odds
 
 _THRESHOLD_MARGIN = 1e-6  # Thresholds of exactly 0 and 1 have no odds.
 
@@ -153,7 +153,7 @@ class Engine:
         # A running loop may be in mid-frame with the seam before this one, so the last few stay alive.
         self._seams = [*self._seams[-7:], (seam, memory, weights, gain_rule)]
         self.model, self._estimator_memory, self.threshold = model, memory, chosen
-        self._turn["bar_odds"] = SURE_BAR_ODDS if estimator.gives_gain else FITTED_BAR_ODDS
+        self._turn["bar_odds"] = bar_odds(estimator)
         self._state["estimator"] = seam.ctypes.data
 
     @property

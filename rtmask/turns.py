@@ -9,11 +9,10 @@ from typing import Any
 
 from rtmask.dsp.blocks import run_block
 from rtmask.dsp.state import STATE
+from rtmask.estimators.interface import Estimator
 from rtmask.kernels.jit import inline
 from rtmask.kernels.memory import Record, layout, record_at, skip
 
-# The odds that count as no evidence. Only an estimator that gives its own gain is ever very sure.
-SURE_BAR_ODDS, FITTED_BAR_ODDS = 9.0, 1.5
 START_EVIDENCE = 4.0  # In nats, summed over 16 ms steps.
 HANGOVER_STEPS = 16
 _LEAST_PROBABILITY = 1e-4
@@ -28,6 +27,13 @@ TURN = layout(
     last_hop="i8",
 )
 PROGRESS = ["evidence", "speaking", "first_hop", "last_hop"]
+
+
+def bar_odds(estimator: Estimator) -> float:
+    """The odds that count as no evidence. A network is surest, but less so of whose voice it hears."""
+    if not estimator.gives_gain:
+        return 1.5
+    return 4 if estimator.voices == "nearest" else 9
 
 
 @inline

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 import rtmask
+from rtmask.cli.compile import command
 from rtmask.kernels import cache
+from rtmask.kernels.jit import C_ENTRIES
 
 AVX2 = "+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+popcnt"
 # Whatever is installed, it can import only what the small image holds, and may write nothing.
@@ -95,6 +97,13 @@ def test_other_users_can_read_it(prepared):
 def test_the_command_names_its_folder(prepared):
     done = run("-m", "rtmask", "compile", "--estimator", "net", folder=prepared)
     assert done.returncode == 0 and f"Compiled into {prepared}." in done.stdout
+
+
+def test_the_command_also_compiles_the_callbacks(monkeypatch, capsys):
+    monkeypatch.setattr("rtmask.compiling.precompile", lambda **_: "here")
+    command(estimator=None, model=None, voices=None)
+    assert {"capture", "render"} <= {entry.__name__ for entry in C_ENTRIES.values()}
+    assert "Compiled into here." in capsys.readouterr().out
 
 
 def test_the_command_fails_at_once_where_it_cannot_write(tmp_path):

@@ -32,9 +32,11 @@ def follow(stream, audio, block=256):
     return np.array(seen).T
 
 
-@pytest.mark.parametrize(("estimator", "bar"), [("net", 0.9), ("spp", 0.6)])
-def test_speaking_is_a_cusum_test_with_a_hangover(estimator, bar):
-    speaking, probabilities = follow(rtmask.Stream(RATE, estimator=estimator), conversation())
+@pytest.mark.parametrize(
+    ("options", "bar"), [({"estimator": "net"}, 0.9), ({"voices": "nearest"}, 0.8), ({}, 0.6)]
+)
+def test_speaking_is_a_cusum_test_with_a_hangover(options, bar):
+    speaking, probabilities = follow(rtmask.Stream(RATE, **options), conversation())
     expected, evidence, on = [], 0, False
     for i, p in enumerate(probabilities.clip(1e-4, 1 - 1e-4)):
         evidence = 0 if on else max(0, evidence + np.log(p / (1 - p)) - np.log(bar / (1 - bar)))

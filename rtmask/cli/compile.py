@@ -26,12 +26,17 @@ def command(options: Options) -> None:
 
 
 def _compile_callbacks() -> None:
-    """Those of `live` and `play`, for this processor alone: no one moves a sound card with an image."""
+    """Those of `live` and `play`, for this processor alone."""
     import numpy as np
+    from numba import types
 
+    from rtmask.kernels.jit import c_entry
     from rtmask.live.callback import capture, render
+    from rtmask.live.priority import step_down
     from rtmask.live.relay import address_of
     from rtmask.live.ring import Ring
 
     address_of(capture), address_of(render)
     Ring(1, 1).write(np.zeros((1, 1), np.float32))
+    if sys.platform == "linux":
+        c_entry(step_down, types.void(types.intc))
