@@ -23,6 +23,7 @@ MAX_SLIP = 0.002
 WINDOW_SECONDS = 0.5  # The fill is averaged over this long, because callbacks come in bursts.
 SETTLING_SECONDS = 0.05
 SPLICE_SECONDS = 0.002
+GLIDED_SECONDS = 0.005  # A backlog of more than this and two margins is cut out: gliding would take too long.
 UNRELATED_SECONDS = 1  # Two host APIs may count time from different origins.
 TAPS = 32  # At the lower of the two rates.
 KAISER_BETA = 8.0
@@ -115,7 +116,7 @@ def steer(follower: Record, written: int, waited_seconds: float, frames: int) ->
         mean_excess = follower.excess_sum // follower.summed_frames
         follower.excess_sum = follower.summed_frames = 0
         backlog = min(mean_excess, excess)
-        if backlog > 4 * follower.margin_samples:  # A stall left it, and it is too long to glide away.
+        if backlog > 2 * follower.margin_samples + GLIDED_SECONDS * follower.input_rate:  # A stall left it.
             follower.position += backlog * SAMPLE
             follower.splicing = True
             follower.breaks += 1

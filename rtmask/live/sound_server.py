@@ -24,9 +24,12 @@ def environment(**values: str) -> Iterator[None]:
 
 
 def staying_streams() -> contextlib.AbstractContextManager[None]:
-    """Streams that PipeWire's ALSA plugin opens within the block never move. They end with their device."""
+    """Streams that are opened on PipeWire within the block never move. They end with their device."""
     properties = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
-    return environment(PIPEWIRE_PROPS=f"{{ {properties} node.dont-reconnect = true }}")
+    return environment(
+        PIPEWIRE_PROPS=f"{{ {properties} node.dont-reconnect = true }}",  # For its own ALSA plugin.
+        PULSE_PROP=f"{os.environ.get('PULSE_PROP', '')} node.dont-reconnect=true",
+    )
 
 
 def leading_to(routes: "dict[Kind, Route]", kind: Kind) -> contextlib.AbstractContextManager[None]:

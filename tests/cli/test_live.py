@@ -173,7 +173,10 @@ microphone.Engine = compiling
     crashing.wait_for("choose").finish(signal.SIGKILL)
     server.choose("source", "rtmask_mic")
 
-    live = server.start(*LIVE, "--virtual-mic").wait_for("choose")
+    # The virtual microphone becomes the default as it appears. PipeWire must not make it hear itself.
+    unmoved = patched("import pulsectl; pulsectl.Pulse.source_output_move = None")
+    program = unmoved if isinstance(server, PipeWire) else RTMASK
+    live = server.start(*LIVE, "--virtual-mic", program=program).wait_for("choose")
     wait_until(lambda: sorted(server.names("sources")) == sorted([*before, "rtmask.monitor", "rtmask_mic"]))
     second = server.start("live", "--virtual-mic")
     assert second.finish() == 1 and "another" in second.text
