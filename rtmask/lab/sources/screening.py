@@ -14,6 +14,7 @@ MOST_CLIPPED_SHARE = 1e-3
 TREBLE_HZ = (12_500, 14_000)
 LEAST_TREBLE_DB = -65  # In those bins, beside the mean bin below 4 kHz.
 OVERSUBTRACTION = 2.5
+SUBTRACTION_ENDS_HZ = (6000, 10_000)  # Above, it would take a vowel's faint treble with the floor.
 LEAST_GAIN = 0.05
 MARGIN_FRAMES = 12  # Of silence that is left on either side.
 RMS = 0.05
@@ -44,6 +45,7 @@ def clean_speech(samples: Signal, rate: int) -> Signal | None:
     if loud < 10 ** (LEAST_RANGE_DB / 10) * levels[quiet].max():
         return None
     floor = scipy.ndimage.uniform_filter1d(power[:, quiet].mean(axis=1), 3)[:, None]
+    floor *= np.interp(np.arange(len(floor)) * rate / frame, SUBTRACTION_ENDS_HZ, (1, 0))[:, None]
     smooth = scipy.ndimage.convolve(power, np.full((3, 3), 1 / 9))
     spectra *= np.clip(1 - OVERSUBTRACTION * floor / (smooth + np.float32(1e-30)), LEAST_GAIN, 1)
     first, last = np.flatnonzero(levels > 1e-3 * loud)[[0, -1]]
