@@ -17,6 +17,7 @@ LEAST_WAVEFORM_ERROR = 2e-4
 FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
 WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
+UPPER_BAND_BINS = 32
 MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
@@ -65,15 +66,23 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
     ).mean()
 
 
+def fine_loss(masked: Tensor, clean: Tensor) -> Tensor:
+    """The spectral error alone, for spectra at another resolution."""
+    error = spectral_error(dot(masked, masked), dot(clean, clean), dot(masked, clean))
+    return (error.mean((0, 2)) + LEAST_SPECTRAL_ERROR).log().mean()
+
+
 def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """The same two errors, for a gain on the bins above the core."""
+    """For a gain on the bins above the core."""
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
     error = spectral_error(kept_power, clean_power, cross).mean((0, 2))
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
+    bands = (part.unflatten(2, (-1, UPPER_BAND_BINS)).sum(3) for part in (kept_power, clean_power))
     return (
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
-        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-7).log()
+        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-8).log()
+        + weights.lost_speech * _lost_speech(*bands)
     ).mean()
 
 
