@@ -16,8 +16,8 @@ from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard, heard_finely
 from rtmask.lab.training.net.network import Network, fresh_state
 
-WEIGHTS = LossWeights(spectrum=7.0, waveform=3.0, envelope=12.0, lost_speech=3.0)
-FINE_WEIGHT = 5.0
+WEIGHTS = LossWeights(spectrum=7.0, waveform=3.0, envelope=12.0, lost_speech=3.0, complex_share=0.45)
+FINE_WEIGHTS = LossWeights(spectrum=6.0, complex_share=0.55)
 UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=2.0)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
 MASK_WEIGHT = 2.0
@@ -78,7 +78,7 @@ class Session:
         ).mean((0, 1))
         masked = _floored(gain)[:, :, None] * noisy
         loss = sound_loss(heard(masked), noisy, clean, self.sound_weights)
-        loss = loss + FINE_WEIGHT * fine_loss(heard_finely(masked), heard_finely(clean))
+        loss = loss + fine_loss(heard_finely(masked), heard_finely(clean), FINE_WEIGHTS)
         if batch.upper is not None:
             features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
             gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
