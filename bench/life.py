@@ -3,12 +3,14 @@
 import argparse
 import itertools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
 import soxr
 
 from bench.judges import NAMES, judge
+from bench.results import record
 from bench.systems import enhancer
 from rtmask.lab.corpus import RATE, Recording, load_folder
 from rtmask.lab.mixing import mix, mixtures
@@ -127,12 +129,17 @@ def clean(_, corpus):
     return measure
 
 
-def _judging(clips, rate):
-    def measure(enhance):
-        means = np.mean([judge(enhance(clip, rate), rate) for clip in clips], axis=0)
-        return ", ".join(f"{name} {mean:.3f}" for name, mean in zip(NAMES, means, strict=True))
+class Verdict(NamedTuple):
+    dnsmos: float
+    dnsmos_speech: float
+    distill_mos: float
 
-    return measure
+    def __str__(self):
+        return ", ".join(f"{name} {mean:.3f}" for name, mean in zip(NAMES, self, strict=True))
+
+
+def _judging(clips, rate):
+    return lambda enhance: Verdict(*np.mean([judge(enhance(clip, rate), rate) for clip in clips], axis=0))
 
 
 def real(life, _):
@@ -165,7 +172,10 @@ def main():
     for part in arguments.parts:
         measure = PARTS[part](arguments.corpus / "life", arguments.corpus)
         for name in arguments.systems:
-            print(f"{part:7} {name:16} {measure(enhancer(name))}", flush=True)
+            result = measure(enhancer(name))
+            print(f"{part:7} {name:16} {result}", flush=True)
+            if part == "real":
+                record(name, dnsmos=round(result.dnsmos, 3), distill_mos=round(result.distill_mos, 3))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ def load_results():
 
 
 def record(system, **figures):
+    if ".npz" in system:  # Someone's own model.
+        return
     results = load_results()
     results[system] = results.get(system, {}) | figures
     PATH.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n")

@@ -4,27 +4,30 @@ import argparse
 from pathlib import Path
 
 import rtmask
-from bench.peers import PEERS, WebRTC
+from bench.peers import PEERS
 from rtmask.lab.corpus import RATE, load_folder
 from rtmask.lab.mixing import mixtures
+
+
+def options_for(name):
+    """For an estimator, "nearest" or a model file."""
+    return {"voices" if name == "nearest" else "model" if name.endswith(".npz") else "estimator": name}
 
 
 def enhancer(name):
     """f(audio, rate) for "unprocessed", a peer, an estimator or a model file.
 
-    "net@8" sets the delay, and "net:20" or "WebRTC:21" the most attenuation.
+    "net@8" sets the delay, and "net:20", "WebRTC:21" or "Speex:30" the most attenuation.
     """
     name, _, decibels = name.partition(":")
     if name == "unprocessed":
         return lambda audio, rate=RATE: audio
-    if name == "WebRTC":
-        return lambda audio, rate=RATE: WebRTC(rate, decibels=int(decibels or 12)).run(audio, rate)
     if name in PEERS:
-        return lambda audio, rate=RATE: PEERS[name]().run(audio, rate)
+        depth = {"decibels": int(decibels)} if decibels else {}
+        return lambda audio, rate=RATE: PEERS[name].at(rate, **depth).run(audio, rate)
     name, _, delay_ms = name.partition("@")
     options = {"delay_ms": int(delay_ms or 32), "max_attenuation": float(decibels) if decibels else None}
-    options["model" if name.endswith(".npz") else "estimator"] = name
-    return lambda audio, rate=RATE: rtmask.enhance(audio, rate, **options)
+    return lambda audio, rate=RATE: rtmask.enhance(audio, rate, **options, **options_for(name))
 
 
 def parse_arguments(description, systems, sentences=10):
