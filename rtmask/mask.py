@@ -67,4 +67,5 @@ def estimate_mask(audio: ArrayLike, rate: int, *, gain: bool = False, **options:
     if not gain:
         return mask
     gains = 1 - (removals[0] if array.ndim == 1 else np.stack(removals, axis=2))
-    return replace(mask, gain=gains, bin_frequencies=np.fft.rfftfreq(engine.frame_samples, 1 / engine.rate))
+    frequencies = np.fft.rfftfreq(engine.frame_samples, 1 / engine.rate).astype(np.float64)
+    return replace(mask, gain=gains, bin_frequencies=frequencies)

@@ -65,10 +65,12 @@ def run_trial(
             _save(save, saved_as, case, sound())
         return score_mask(mask(), ideal) if mask and ideal else MaskScore(), values
 
-    scores = {"unprocessed": scored(ideal and (lambda: np.ones_like(ideal.binary)), noisy.view, "noisy")}
+    scores = {
+        "unprocessed": scored(lambda: np.ones_like(ideal.binary) if ideal else None, noisy.view, "noisy")
+    }
     for name, options in systems.items():
-        mask, sound = (functools.partial(f, noisy, RATE, **vars(options)) for f in (estimate_mask, enhance))
-        scores[name] = scored(mask, sound, name)
+        mask = functools.partial(estimate_mask, noisy, RATE, **vars(options))
+        scores[name] = scored(mask, functools.partial(enhance, noisy, RATE, **vars(options)), name)
     scores |= {name: scored(None, output.view, None) for name, output in case.outputs.items()}
     if clean is not None:
         scores["ideal"] = scored(lambda: ideal, functools.partial(_ideal_sound, clean, noisy), "ideal")
@@ -178,10 +180,11 @@ def evaluate(
         measures += DNSMOS_MEASURES
 
     cases: Iterable[Case]
+    delays: dict[str, int] = {}
     if speech and noise:
         snrs_db, sentences = snrs_db or list(SNRS_DB), DEFAULT_SENTENCES if sentences is None else sentences
         mixing = snrs_db, sentences, band_pass, Path(rooms) if rooms else None, seed
-        (cases, count), delays = mixed_cases(Path(speech), Path(noise), *mixing, progress), {}
+        cases, count = mixed_cases(Path(speech), Path(noise), *mixing, progress)
     else:
         others = _named(folders, ["unprocessed", *systems, "ideal"])
         cases, delays = ready_cases(Path(str(noisy)), Path(clean) if clean else None, others, progress)
