@@ -17,7 +17,7 @@ def command(
         ),
     ],
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For the tables, the picture and the trained systems.")
+        Path, typer.Option(metavar="DIR", help="For the tables, the pictures and the trained systems.")
     ] = Path("han-wang"),
     sentences: Annotated[
         int | None, typer.Option(metavar="N", min=3, help="Use only this many sentences. Default: all.")
@@ -42,4 +42,4 @@ def command(
             speech, noise, out, sentences=sentences, units=units, seed=seed, progress=progress
         )
     print(write_report(results, out))
-    print(f"The tables are in {out / 'results.md'}, and the masks in {out / 'stages.png'}.")
+    print(f"The tables are in {out / 'results.md'}, beside two pictures.")

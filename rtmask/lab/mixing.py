@@ -51,6 +51,11 @@ def mix(
     return Mixture(np.pad(speech.samples, (lead, 0)), gain * stretch, noise.name, snr_db, speech.name)
 
 
+def mix_from_start(speech: Recording, noise: Recording, snr_db: float, rng: np.random.Generator) -> Mixture:
+    """As `mix`, but every sentence meets the same stretch of the noise: its start."""
+    return mix(speech, Recording(noise.name, np.resize(noise.samples, len(speech.samples))), snr_db, rng)
+
+
 def mixtures(
     speech: Sequence[Recording],
     noises: Sequence[Recording],

@@ -8,7 +8,7 @@ import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,92 +19,43 @@ from scipy.ndimage import map_coordinates
 from rtmask.atomic import replacing
 from rtmask.estimators import NAMES
 from rtmask.estimators.model_file import shipped_model
-from rtmask.lab.corpus import RATE, Recording, Source, load_folder
-from rtmask.lab.grids import grid_named, ideal_mask_on
-from rtmask.lab.han_wang.observation import Hearing, ams_with_deltas, pitch_agreement
+from rtmask.lab.corpus import RATE, Source, load_folder
+from rtmask.lab.grids import ideal_mask_on
+from rtmask.lab.han_wang.material import Condition, Material, choose_material
+from rtmask.lab.han_wang.noise_length import SAME_STRETCH, Point, points_of, score_point
+from rtmask.lab.han_wang.observation import Hearing, pitch_agreement
 from rtmask.lab.han_wang.periodicity import clean_pitch
-from rtmask.lab.han_wang.published import CONDITIONS, SEEN_CONDITIONS, SEEN_NOISES
+from rtmask.lab.han_wang.published import CONDITIONS, SEEN_CONDITIONS
 from rtmask.lab.han_wang.svm import Labels
 from rtmask.lab.han_wang.systems import (
     FORMAT_VERSION,
     RECIPES,
     System,
-    check_length,
     decision_values,
     load_system,
 )
 from rtmask.lab.han_wang.training import FEWEST_UNITS, UNITS, train_system
-from rtmask.lab.mixing import Mixture, mix
+from rtmask.lab.mixing import Mixture
 from rtmask.lab.parallel import run_jobs
 from rtmask.lab.scores import MaskScore, score_mask
 from rtmask.mask import Mask, estimate_mask
 from rtmask.progress import Progress, no_progress
 
-TEST_SHARE = 0.35
-FEWEST_SENTENCES = 3
+FIRST_TABLE = ("han-wang-published", "han-wang", "kim", "kim-median")
+SECOND_TABLE = ("ams-svm", "ams-gmm")
 _BATCH_SENTENCES = 10
-_WHITE_SECONDS = 30
 _log = logging.getLogger("rtmask")
 
-Condition = tuple[str, int]  # A noise and an SNR in dB.
 Scores = dict[str, MaskScore]  # By "system: stage".
-
-
-@dataclass(frozen=True, eq=False)
-class Material:
-    """No sentence and no stretch of noise is in both training and test."""
-
-    training_speech: list[Recording]  # With the validation sentences.
-    test_speech: list[Recording]
-    training_noises: list[Recording]
-    test_noises: dict[str, Recording]
-    seed: int
-
-    def mixtures(self, condition: Condition) -> list[Mixture]:
-        rng = np.random.default_rng([self.seed, CONDITIONS.index(condition)])
-        return [
-            mix(sentence, self.test_noises[condition[0]], condition[1], rng) for sentence in self.test_speech
-        ]
+Rows = Iterator[tuple[str, MaskScore]]
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
     material: Material
     scores: dict[Condition, Scores]
-    han_wang: System
-
-
-def _noise_for(role: str, noises: Sequence[Recording]) -> Recording:
-    """The longest recording that has `role` in its name."""
-    named = [noise for noise in noises if role in noise.name.lower().replace("_", "-").replace(" ", "-")]
-    if not named:
-        raise ValueError(
-            f"no noise has {role!r} in its name: the folder needs speech-shaped, factory, babble and cocktail"
-        )
-    return max(named, key=lambda noise: len(noise.samples))
-
-
-def choose_material(
-    speech: list[Recording], noises: list[Recording], sentences: int | None, seed: int
-) -> Material:
-    rng = np.random.default_rng(seed)
-    chosen = [speech[i] for i in rng.permutation(len(speech))[:sentences]]
-    if len(chosen) < FEWEST_SENTENCES:
-        raise ValueError(
-            f"the experiment needs at least {FEWEST_SENTENCES} sentences, each in a file of its own"
-        )
-    for sentence in chosen:
-        check_length(len(sentence.samples), RATE, sentence.name)
-    training, test = [], {}
-    for role in SEEN_NOISES:
-        noise = _noise_for(role, noises)
-        first, second = np.array_split(noise.samples, 2)
-        training.append(Recording(noise.name, first))
-        test[role] = Recording(noise.name, second)
-    test["white"] = Recording("synthesised", rng.standard_normal(_WHITE_SECONDS * RATE, np.float32))
-    test["cocktail"] = _noise_for("cocktail", noises)
-    tested = round(TEST_SHARE * len(chosen))
-    return Material(chosen[tested:], chosen[:tested], training, test, seed)
+    by_noise_length: dict[Point, MaskScore]
+    han_wang: System  # As published.
 
 
 def _write_json(path: Path, value: Any) -> None:
@@ -118,7 +69,7 @@ def _claim(folder: Path, material: Material, units: int) -> None:
     for part in (
         material.training_speech,
         material.test_speech,
-        material.training_noises,
+        material.training_noises.values(),
         material.test_noises.values(),
     ):
         for recording in part:
@@ -140,48 +91,12 @@ def _claim(folder: Path, material: Material, units: int) -> None:
         _write_json(marker, run)
 
 
-def _test_batch(
-    systems: dict[str, System], mixtures: Sequence[Mixture], ams_only: bool
-) -> list[tuple[str, MaskScore]]:
-    scores: list[tuple[str, MaskScore]] = []
-
-    def add(label: str, system: System, features: list[Any], seen: Sequence[Any]) -> None:
-        for values, one, truth in zip(
-            decision_values(system.classifiers, features), seen, ideal, strict=True
-        ):
-            scores.extend(
-                (f"{label}: {stage}", score_mask(m, truth)) for stage, m in system.stages(values, one).items()
-            )
-
-    han_wang, estimated, clean, nothing = systems["han-wang"], [], [], [None] * len(mixtures)
-    assert han_wang.tracker
-    for mixture in mixtures:
-        hearing = Hearing(mixture.noisy)
-        estimated.append(hearing.observe(han_wang.tracker))
-        clean.append(hearing.with_pitch(estimated[-1], clean_pitch(mixture.speech)))
-        agrees = pitch_agreement(estimated[-1].lags, clean[-1].lags)
-        scores.append(("pitch", score_mask(agrees, np.ones_like(agrees))))
-    ideal = [ideal_mask_on("gammatone", mixture.speech, mixture.noise) for mixture in mixtures]
-    add("han-wang", han_wang, [one.features for one in estimated], estimated)
-    add("han-wang, clean pitch", han_wang, [one.features for one in clean], clean)
-    add("kim", systems["kim"], [ams_with_deltas(han_wang.grid, one.noisy) for one in mixtures], nothing)
-    if ams_only:
-        features = [ams_with_deltas(grid_named("kim"), mixture.noisy) for mixture in mixtures]
-        for name in ("ams-svm", "ams-gmm", "ams-svm-0db"):
-            ideal = [ideal_mask_on("kim", m.speech, m.noise, RECIPES[name].criterion_db) for m in mixtures]
-            add(name, systems[name], features, nothing)
-    return scores
-
-
-def _test(folder: Path, systems: dict[str, System], material: Material, condition: Condition) -> Scores:
-    path = folder / f"{condition[0]}{condition[1]:+}dB.json"
+def _saved(path: Path, rows: Rows) -> Scores:
+    """The sums of `rows`, which are worked out only if `path` does not hold them yet."""
     if not path.exists():
-        mixtures, totals = material.mixtures(condition), defaultdict[str, MaskScore](MaskScore)
-        for first in range(0, len(mixtures), _BATCH_SENTENCES):
-            for key, score in _test_batch(
-                systems, mixtures[first:][:_BATCH_SENTENCES], condition in SEEN_CONDITIONS
-            ):
-                totals[key] += score
+        totals = defaultdict[str, MaskScore](MaskScore)
+        for key, score in rows:
+            totals[key] += score
         _write_json(path, {key: score.counts for key, score in totals.items()})
     try:
         return {
@@ -189,6 +104,82 @@ def _test(folder: Path, systems: dict[str, System], material: Material, conditio
         }
     except ValueError as error:
         raise ValueError(f"{path} is damaged: delete it, and run again") from error
+
+
+def _stage_rows(label: str, system: System, mixtures: Sequence[Mixture], heard: Sequence[Any]) -> Rows:
+    """`heard` has each mixture's features and observation."""
+    recipe, (features, seen) = RECIPES[system.name], zip(*heard, strict=True)
+    for values, one, mixture in zip(
+        decision_values(system.classifiers, features), seen, mixtures, strict=True
+    ):
+        ideal = ideal_mask_on(recipe.grid, mixture.speech, mixture.noise, recipe.criterion_db)
+        for stage, mask in system.stages(values, one).items():
+            yield f"{label}: {stage}", score_mask(mask, ideal)
+
+
+def _first_table_rows(systems: dict[str, System], mixtures: Sequence[Mixture]) -> Rows:
+    """Its four systems share the filterbank's work."""
+    for first in range(0, len(mixtures), _BATCH_SENTENCES):
+        batch, heard = mixtures[first:][:_BATCH_SENTENCES], defaultdict(list)
+        for mixture in batch:
+            hearing = Hearing(mixture.noisy)
+            for name in FIRST_TABLE:
+                tracker, over_median = systems[name].tracker, RECIPES[name].over_median
+                seen = hearing.observe(tracker, over_median) if tracker else None
+                heard[name].append((seen.features if seen else hearing.ams(over_median), seen))
+            estimated: Any = heard["han-wang"][-1][1]
+            clean = hearing.with_pitch(estimated, clean_pitch(mixture.speech), over_median=True)
+            heard["han-wang, clean pitch"].append((clean.features, clean))
+            agrees = pitch_agreement(estimated.lags, clean.lags)
+            yield "pitch", score_mask(agrees, np.ones_like(agrees))
+        for label, found in heard.items():
+            yield from _stage_rows(label, systems[label.partition(",")[0]], batch, found)
+
+
+def _second_table_rows(systems: dict[str, System], material: Material, condition: Condition) -> Rows:
+    apart = {name: name for name in (*SECOND_TABLE, "ams-svm-0db")}
+    same = {f"{name}, {SAME_STRETCH}": f"{name}.{condition[0]}" for name in SECOND_TABLE}
+    for same_stretch, names in ((False, apart), (True, same)):
+        mixtures = material.mixtures(condition, same_stretch)
+        heard = [RECIPES["ams-svm"].observe(mixture.noisy, None) for mixture in mixtures]
+        for label, name in names.items():
+            yield from _stage_rows(label, systems[name], mixtures, heard)
+
+
+def _test(folder: Path, systems: dict[str, System], material: Material, condition: Condition) -> Scores:
+    name = f"{condition[0]}{condition[1]:+}dB.json"
+    scores = _saved(folder / f"first-table.{name}", _first_table_rows(systems, material.mixtures(condition)))
+    if condition in SEEN_CONDITIONS:
+        scores |= _saved(folder / f"second-table.{name}", _second_table_rows(systems, material, condition))
+    return scores
+
+
+def _test_noise_length(folder: Path, material: Material, point: Point, units: int) -> MaskScore:
+    def rows() -> Rows:
+        yield "ams-svm", score_point(material, point, units)
+
+    return _saved(folder / f"noise-length.{point[0]}.{point[1]}.json".replace(" ", "-"), rows())["ams-svm"]
+
+
+def _trained(folder: Path, material: Material, units: int, progress: Progress) -> dict[str, System]:
+    """Each recipe on all the noises. The second table's also on the start of each noise, as NAME.NOISE."""
+    wanted = {name: list(material.training_noises.values()) for name in RECIPES}
+    wanted |= {
+        f"{name}.{role}": [noise] for name in SECOND_TABLE for role, noise in material.training_noises.items()
+    }
+    for label, noises in wanted.items():
+        if not (path := folder / f"{label}.npz").exists():
+            name, _, role = label.partition(".")
+            train_system(
+                name,
+                material.training_speech,
+                noises,
+                units=units,
+                seed=material.seed,
+                same_stretch=bool(role),
+                progress=progress,
+            ).save(path)
+    return {label: load_system(folder / f"{label}.npz") for label in wanted}
 
 
 def on_grid_of(target: Mask, mask: Mask, threshold: float) -> Labels:
@@ -232,16 +223,14 @@ def reproduce(
     folder = Path(out)
     material = choose_material(load_folder(speech, progress), load_folder(noise, progress), sentences, seed)
     _claim(folder, material, units)
-    for name in RECIPES:
-        if not (path := folder / f"{name}.npz").exists():
-            sources = material.training_speech, material.training_noises
-            train_system(name, *sources, units=units, seed=seed, progress=progress).save(path)
-    systems = {name: load_system(folder / f"{name}.npz") for name in RECIPES}
-    count = len(CONDITIONS)
+    systems, count = _trained(folder, material, units, progress), len(CONDITIONS)
     published = run_jobs(
         _test, ((folder, systems, material, one) for one in CONDITIONS), count, "Testing", progress
     )
     jobs = ((material.mixtures(one), estimators) for one in CONDITIONS)
     streaming = run_jobs(_test_streaming, jobs, count, "Testing the streaming estimators", progress)
     scores = {one: ours | theirs for one, theirs, ours in zip(CONDITIONS, published, streaming, strict=True)}
-    return Results(material, scores, systems["han-wang"])
+    points = points_of(material)
+    trials = ((folder, material, point, units) for point in points)
+    lengths = run_jobs(_test_noise_length, trials, len(points), "Varying the length of the noise", progress)
+    return Results(material, scores, dict(zip(points, lengths, strict=True)), systems["han-wang-published"])

@@ -1,5 +1,6 @@
 """What the published systems extract from one recording."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,9 +71,13 @@ def _unit_rms(signal: Signal) -> Signal:
     return signal / np.float32(max(np.sqrt(np.square(signal, dtype=float).mean()), 1e-20))
 
 
-def ams_with_deltas(grid: Grid, signal: Signal) -> Array:
+def ams_with_deltas(grid: Grid, signal: Signal, over_median: bool = False) -> Array:
     """Kim's 45 features, as (frames, channels, 45)."""
-    return with_deltas(grid.ams(grid.responses(_unit_rms(signal))))
+    return _ams_features(grid.ams(grid.responses(_unit_rms(signal))), over_median)
+
+
+def _ams_features(ams: Array, over_median: bool) -> Array:
+    return with_deltas(_over_median(ams) if over_median else ams)
 
 
 def _over_median(ams: Array) -> Array:
@@ -90,12 +95,17 @@ class Hearing:
         self._grid, self._signal = grid_named("gammatone"), _unit_rms(signal)
         self._responses = self._grid.responses(self._signal)
         self._envelopes = envelopes_of(self._responses)
-        self._ams = with_deltas(_over_median(self._grid.ams(self._responses)))
+        self._ams = self._grid.ams(self._responses)
 
-    def features(self, lags: Lags) -> Array:
+    def ams(self, over_median: bool) -> Array:
+        return _ams_features(self._ams, over_median)
+
+    def features(self, lags: Lags, over_median: bool) -> Array:
         """Han & Wang's 51 features."""
-        return np.concatenate([pitch_features(self._responses, self._envelopes, lags), self._ams], axis=2)
+        pitch = pitch_features(self._responses, self._envelopes, lags)
+        return np.concatenate([pitch, self.ams(over_median)], axis=2)
 
+    @functools.cached_property
     def cues(self) -> tuple[Array, Array, Array]:
         """Each unit's energy, each lag's salience, and the cross-channel correlation.
 
@@ -108,10 +118,11 @@ class Hearing:
             self._responses, self._envelopes, weights / weights.sum(axis=1, keepdims=True)
         )
 
-    def observe(self, tracker: PitchTracker) -> Observation:
-        energy, salience, similarity = self.cues()
+    def observe(self, tracker: PitchTracker, over_median: bool) -> Observation:
+        energy, salience, similarity = self.cues
         lags = tracker.track(salience)
-        return Observation(self.features(lags), lags, energy, similarity, onset_segments(self._responses))
+        features = self.features(lags, over_median)
+        return Observation(features, lags, energy, similarity, onset_segments(self._responses))
 
-    def with_pitch(self, observation: Observation, lags: Lags) -> Observation:
-        return replace(observation, features=self.features(lags), lags=lags)
+    def with_pitch(self, observation: Observation, lags: Lags, over_median: bool) -> Observation:
+        return replace(observation, features=self.features(lags, over_median), lags=lags)

@@ -1,4 +1,4 @@
-"""The experiment's tables, findings and picture."""
+"""The experiment's tables and findings."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -7,26 +7,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rtmask.atomic import replacing
-from rtmask.lab.corpus import RATE
-from rtmask.lab.grids import ideal_mask_on
-from rtmask.lab.han_wang.experiment import Condition, Results
-from rtmask.lab.han_wang.published import CONDITIONS, PUBLISHED, SEEN_CONDITIONS, UNSEEN_NOISES
+from rtmask.lab.han_wang.experiment import SECOND_TABLE, Results
+from rtmask.lab.han_wang.figures import PUBLISHED_STAGES, draw_noise_lengths, draw_stages
+from rtmask.lab.han_wang.material import Condition
+from rtmask.lab.han_wang.noise_length import APART, PLACES, SAME_STRETCH, label_of
+from rtmask.lab.han_wang.published import CONDITIONS, PUBLISHED, SEEN_CONDITIONS, SEEN_NOISES, UNSEEN_NOISES
 from rtmask.lab.han_wang.systems import RECIPES
-from rtmask.lab.scores import score_mask
 
-PICTURED_CONDITION = ("factory", 0)
-PICTURED_STAGES = {"classifier": "SVM", "re-thresholding": "Re-thresholded", "segmentation": "Segmented"}
 _MEASURES = {"hit": "HIT", "false_alarm": "FA", "hit_minus_fa": "HIT-FA", "accuracy": "accuracy"}
-_TITLES = {"han-wang": "Han-Wang", "kim": "Kim", "ams-svm": "AMS-SVM", "ams-gmm": "AMS-GMM"}
+_TITLES = {
+    "han-wang-published": "Han-Wang",
+    "han-wang": "Improved Han-Wang",
+    "han-wang, clean pitch": "Improved Han-Wang, clean pitch",
+    "kim": "Kim",
+    "kim-median": "Kim, over the median",
+    "ams-svm": "AMS-SVM",
+    "ams-gmm": "AMS-GMM",
+    "ams-svm-0db": "AMS-SVM, 0 dB criterion",
+    "ams-svm, same stretch": "AMS-SVM, same stretch",
+    "ams-gmm, same stretch": "AMS-GMM, same stretch",
+}
 _STAGES = {
     "classifier": "classifier alone",
-    "own thresholds": "thresholds for each channel's own HIT-FA",
-    "re-thresholding": "re-thresholded",
-    "segmentation": "re-thresholded and segmented",
+    "own thresholds": "own thresholds",
+    "own segmentation": "own thresholds, segmented",
+    "re-thresholding": "pooled thresholds",
+    "segmentation": "pooled thresholds, segmented",
     "context": "context stage (not in the paper)",
 }
 
@@ -53,8 +62,8 @@ def _name(condition: Condition) -> str:
 
 
 def measured(results: Results, key: str, measure: str = "hit_minus_fa") -> Values:
-    """One value for each condition that has `key`. A system's name alone means its last published stage."""
-    key = f"{key}: {RECIPES[key].last_stage}" if key in RECIPES else key
+    """One value for each condition that has `key`. A system's name alone means its last stage."""
+    key = f"{key}: {RECIPES[key.partition(',')[0]].last_stage}" if key in _TITLES else key
     return np.array([getattr(scores[key], measure) for scores in results.scores.values() if key in scores])
 
 
@@ -71,27 +80,34 @@ def _by_condition(title: str, conditions: Sequence[Condition], columns: dict[str
     return Table(title, ["Noise, SNR", *columns], [*rows, ["mean", *cells(np.mean)]])
 
 
-def _comparison(results: Results, title: str, names: Sequence[str], measures: Sequence[str]) -> Table:
+def _comparison(results: Results, title: str, names: dict[str, str], measures: Sequence[str]) -> Table:
+    """`names` leads from the paper's systems to ours."""
     columns = {
-        f"{_TITLES[name]} {_MEASURES[measure]}": [
-            measured(results, name, measure),
-            np.array([getattr(figures, measure) for figures in PUBLISHED[name].values()]),
+        f"{_TITLES[ours].partition(',')[0]} {_MEASURES[measure]}": [
+            measured(results, ours, measure),
+            np.array([getattr(figures, measure) for figures in PUBLISHED[theirs].values()]),
         ]
-        for name in names
+        for theirs, ours in names.items()
         for measure in measures
     }
-    return _by_condition(title, list(PUBLISHED[names[0]]), columns)
+    return _by_condition(title, list(PUBLISHED[next(iter(names))]), columns)
+
+
+def _by_noise_length(results: Results) -> Table:
+    found = ([results.by_noise_length.get((role, place)) for place in PLACES] for role in SEEN_NOISES)
+    rows = [
+        [role, *("" if score is None else f"{score.hit_minus_fa:.1f}" for score in scores)]
+        for role, scores in zip(SEEN_NOISES, found, strict=True)
+    ]
+    header = ["Noise", *map(label_of, PLACES)]
+    return Table("AMS-SVM's HIT-FA, by the length of noise that training and test share", header, rows)
 
 
 def _variants(results: Results) -> Table:
     """Means over the conditions, for every stage of every system."""
-    titles = _TITLES | {
-        "han-wang, clean pitch": "Han-Wang, clean pitch",
-        "ams-svm-0db": "AMS-SVM, 0 dB criterion",
-    }
     first = results.scores[CONDITIONS[0]]
     labels = {
-        f"{name}: {stage}": [titles[name], _STAGES[stage]] for name in sorted(titles) for stage in _STAGES
+        f"{name}: {stage}": [title, _STAGES[stage]] for name, title in _TITLES.items() for stage in _STAGES
     }
     labels |= {
         key: [f"`{key.split()[1]}`", "streaming, as shipped"] for key in first if key.startswith("streaming")
@@ -114,12 +130,18 @@ def tables(results: Results) -> list[Table]:
             np.array([row.density for row in PUBLISHED["han-wang"].values()]),
         ],
         "Frames with the right pitch": [measured(results, "pitch", "accuracy")],
-        "HIT-FA, clean pitch": [measured(results, "han-wang, clean pitch: segmentation")],
-        "HIT-FA, context stage": [measured(results, "han-wang: context")],
+        "HIT-FA, as published": [measured(results, "han-wang-published")],
+        "improved": [measured(results, "han-wang")],
+        "improved, clean pitch": [measured(results, "han-wang, clean pitch")],
+        "improved, context stage": [measured(results, "han-wang: context")],
     }
+    first, apart = {"han-wang": "han-wang-published", "kim": "kim"}, {name: name for name in SECOND_TABLE}
+    same, rates = {name: f"{name}, {SAME_STRETCH}" for name in SECOND_TABLE}, list(_MEASURES)[:3]
     return [
-        _comparison(results, "Han-Wang against Kim, 64 channels", ("han-wang", "kim"), list(_MEASURES)),
-        _comparison(results, "AMS features only, 25 channels", ("ams-svm", "ams-gmm"), list(_MEASURES)[:3]),
+        _comparison(results, "Han-Wang against Kim, as published, 64 channels", first, list(_MEASURES)),
+        _comparison(results, "AMS features only, on the same stretch of noise", same, rates),
+        _comparison(results, "AMS features only, with the noise kept apart", apart, rates),
+        _by_noise_length(results),
         _by_condition("The ideal mask, the pitch, and Han-Wang's variants", CONDITIONS, details),
         _variants(results),
     ]
@@ -137,17 +159,21 @@ def findings(results: Results) -> dict[str, Finding]:
     def lead(first: str, second: str, measure: str = "hit_minus_fa") -> Values:
         return measured(results, first, measure) - measured(results, second, measure)
 
-    ahead, seen = lead("han-wang", "kim"), len(SEEN_CONDITIONS)
+    han_wang, seen = "han-wang-published", len(SEEN_CONDITIONS)
+    ahead, improved_ahead = lead(han_wang, "kim"), lead("han-wang", "kim-median")
     wins = [
         int((rows > 0).sum())
-        for rows in (ahead, lead("han-wang", "kim", "accuracy"), lead("kim", "han-wang", "false_alarm"))
+        for rows in (ahead, lead(han_wang, "kim", "accuracy"), lead("kim", han_wang, "false_alarm"))
     ]
     rises = sum(
-        int((np.diff(measured(results, name).reshape(-1, 2)) > 0).sum()) for name in ("han-wang", "kim")
+        int((np.diff(measured(results, name).reshape(-1, 2)) > 0).sum()) for name in (han_wang, "kim")
     )
-    hardest = CONDITIONS[2 * measured(results, "han-wang").reshape(-1, 2).mean(axis=1).argmin()][0]
-    svm_ahead = lead("ams-svm", "ams-gmm")
-    steps = [lead(f"han-wang: {b}", f"han-wang: {a}").mean() for a, b in pairwise(PICTURED_STAGES)]
+    hardest = CONDITIONS[2 * measured(results, han_wang).reshape(-1, 2).mean(axis=1).argmin()][0]
+    svm_ahead = {
+        SAME_STRETCH: lead(f"ams-svm, {SAME_STRETCH}", f"ams-gmm, {SAME_STRETCH}"),
+        APART: lead(*SECOND_TABLE),
+    }
+    steps = [lead(f"{han_wang}: {b}", f"{han_wang}: {a}").mean() for a, b in pairwise(PUBLISHED_STAGES)]
     return {
         "H1": Finding(
             "Han-Wang beats Kim in every row: in HIT-FA, in accuracy and in FA",
@@ -158,7 +184,8 @@ def findings(results: Results) -> dict[str, Finding]:
         "H2": Finding(
             "Its lead is larger in unseen noises",
             ahead[seen:].mean() > ahead[:seen].mean(),
-            f"{ahead[seen:].mean():.1f} unseen, {ahead[:seen].mean():.1f} seen",
+            f"{ahead[seen:].mean():.1f} unseen, {ahead[:seen].mean():.1f} seen; with the median in both, "
+            f"{improved_ahead[seen:].mean():.1f} and {improved_ahead[:seen].mean():.1f}",
         ),
         "H3": Finding(
             "Both score higher at 0 dB than at -5 dB, and babble is Han-Wang's hardest noise",
@@ -167,9 +194,12 @@ def findings(results: Results) -> dict[str, Finding]:
         ),
         "H4": Finding(
             "On the same AMS features the SVM beats the GMM in every row",
-            bool((svm_ahead > 0).all()),
-            f"in {(svm_ahead > 0).sum()} rows of {len(svm_ahead)}, "
-            f"by {svm_ahead.min():.1f} to {svm_ahead.max():.1f}",
+            all((rows > 0).all() for rows in svm_ahead.values()),
+            "; ".join(
+                f"{protocol}: in {(rows > 0).sum()} rows of {len(rows)}, "
+                f"by {rows.min():.1f} to {rows.max():.1f}"
+                for protocol, rows in svm_ahead.items()
+            ),
         ),
         "H5": Finding(
             "Re-thresholding, then segmentation, each improve the mask",
@@ -195,36 +225,12 @@ def markdown(results: Results) -> str:
     return "\n\n".join([introduction, *(table.markdown() for table in parts)]) + "\n"
 
 
-def draw_stages(results: Results) -> Figure:
-    """The first test sentence's ideal mask, and Han-Wang's after each stage."""
-    mixture = results.material.mixtures(PICTURED_CONDITION)[0]
-    ideal = ideal_mask_on("gammatone", mixture.speech, mixture.noise)
-    panels = {"Ideal mask": ideal}
-    for stage, title in PICTURED_STAGES.items():
-        mask = results.han_wang.mask(mixture.noisy, RATE, stage=stage)
-        score = score_mask(mask, ideal)
-        panels[f"{title}: HIT {score.hit:.0f} %, FA {score.false_alarm:.0f} %"] = mask
-    figure = Figure((10, 6), layout="constrained")
-    figure.suptitle(
-        f"One test sentence in {PICTURED_CONDITION[0]} noise at {PICTURED_CONDITION[1]} dB (white: speech)"
-    )
-    ticks_hz = (100, 300, 1000, 3000, 8000)
-    for axes, (title, mask) in zip(
-        figure.subplots(2, 2, sharex=True, sharey=True).flat, panels.items(), strict=True
-    ):
-        channels = np.arange(len(mask.frequencies))
-        axes.pcolormesh(mask.times, channels, mask.binary.T, cmap="gray", vmin=0, vmax=1)
-        axes.set(title=title, xlabel="Time (s)", ylabel="Channel's centre (Hz)")
-        axes.set_yticks(np.interp(ticks_hz, mask.frequencies, channels), list(map(str, ticks_hz)))
-        axes.label_outer()
-    return figure
-
-
 def write_report(results: Results, folder: Path) -> str:
-    """Write results.md and stages.png. Returns the former's text."""
+    """Write results.md and the two pictures. Returns the former's text."""
     text = markdown(results)
     with replacing(folder / "results.md") as partial:
         partial.write_text(text, encoding="utf-8")
-    with replacing(folder / "stages.png") as partial:
-        draw_stages(results).savefig(partial, format="png", dpi=100)
+    for name, draw in {"stages": draw_stages, "noise-length": draw_noise_lengths}.items():
+        with replacing(folder / f"{name}.png") as partial:
+            draw(results).savefig(partial, format="png", dpi=100)
     return text

@@ -34,13 +34,24 @@ LONGEST_SECONDS = 60  # The systems take a sentence whole, at about 12 MB a seco
 class Recipe(NamedTuple):
     grid: str
     classifier: type[Svm] | type[KimClassifier]
-    last_stage: str  # Of the system as published.
+    last_stage: str
     criterion_db: float | None = None  # None is the grid's own.
+    has_pitch: bool = False  # And with it, segments.
+    over_median: bool = False
+
+    def observe(self, signal: Signal, tracker: PitchTracker | None) -> tuple[Array, Observation | None]:
+        """The classifiers' features, and what the segments are made from."""
+        if tracker is None:
+            return ams_with_deltas(grid_named(self.grid), signal, self.over_median), None
+        seen = Hearing(signal).observe(tracker, self.over_median)
+        return seen.features, seen
 
 
 RECIPES = {
-    "han-wang": Recipe("gammatone", Svm, "segmentation"),
+    "han-wang-published": Recipe("gammatone", Svm, "own segmentation", has_pitch=True),
+    "han-wang": Recipe("gammatone", Svm, "segmentation", has_pitch=True, over_median=True),
     "kim": Recipe("gammatone", KimClassifier, "classifier"),
+    "kim-median": Recipe("gammatone", KimClassifier, "classifier", over_median=True),
     "ams-svm": Recipe("kim", Svm, "re-thresholding"),
     "ams-gmm": Recipe("kim", KimClassifier, "classifier"),
     # The paper does not give its second table's criterion. This shows how much depends on it.
@@ -110,11 +121,12 @@ class System:
             "context": apply_context(self.decision.context_weights, values) > self.decision.context_threshold,
         }
         if self.segmenter and seen:
+            masks["own segmentation"] = self.segmenter.relabel(masks["own thresholds"], seen)
             masks["segmentation"] = self.segmenter.relabel(masks["re-thresholding"], seen)
         return masks
 
     def mask(self, audio: ArrayLike, rate: int, *, stage: str | None = None) -> Mask:
-        """The mask of a mono recording of up to 60 s, after the last published stage or after `stage`.
+        """The mask of a mono recording of up to 60 s, after the last stage or after `stage`.
 
         Its `probability` is the sigmoid of the classifiers' decision values, whatever the stage.
         """
@@ -127,10 +139,8 @@ class System:
         return speech if rate == RATE else soxr.resample(np.pad(speech, (0, 2)), RATE, rate)[:samples]
 
     def _mask(self, signal: Signal, stage: str | None) -> Mask:
-        seen = Hearing(signal).observe(self.tracker) if self.tracker else None
-        [values] = decision_values(
-            self.classifiers, [seen.features if seen else ams_with_deltas(self.grid, signal)]
-        )
+        features, seen = RECIPES[self.name].observe(signal, self.tracker)
+        [values] = decision_values(self.classifiers, [features])
         masks = self.stages(values, seen)
         if stage is not None and stage not in masks:
             raise ValueError(f"stage must be one of {', '.join(map(repr, masks))}, not {stage!r}")
@@ -179,9 +189,7 @@ def load_system(path: str | os.PathLike[str]) -> System:
                 recipe = RECIPES[name]
                 classifiers = [part(c, recipe.classifier) for c in range(grid_named(recipe.grid).channels)]
                 extras = (
-                    (part("tracker", PitchTracker), part("segmenter", Segmenter))
-                    if name == "han-wang"
-                    else ()
+                    (part("tracker", PitchTracker), part("segmenter", Segmenter)) if recipe.has_pitch else ()
                 )
                 return System(name, classifiers, part("decision", Decision), *extras)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError) as error:

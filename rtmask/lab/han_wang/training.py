@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,11 @@ from rtmask.lab.corpus import RATE, Recording, Source, load_folder
 from rtmask.lab.grids import Array, grid_named, ideal_mask_on
 from rtmask.lab.han_wang.context import apply_context, fit_context
 from rtmask.lab.han_wang.kim import fit_kim
-from rtmask.lab.han_wang.observation import Hearing, Observation, PitchTracker, ams_with_deltas, fit_tracker
+from rtmask.lab.han_wang.observation import Hearing, Observation, PitchTracker, fit_tracker
 from rtmask.lab.han_wang.periodicity import Lags, clean_pitch
 from rtmask.lab.han_wang.svm import Labels, Svm, cross_validate, fit_svm
 from rtmask.lab.han_wang.systems import RECIPES, Decision, Segmenter, System, check_length, decision_values
-from rtmask.lab.mixing import Mixture, mix
+from rtmask.lab.mixing import Mixture, mix, mix_from_start
 from rtmask.lab.parallel import run_jobs
 from rtmask.lab.scores import score_mask
 from rtmask.lab.training.thresholds import best_threshold, is_mixed, pooled_thresholds
@@ -30,39 +30,49 @@ CROSS_VALIDATED_UNITS = 2000
 CROSS_VALIDATED_STEP = 8  # One channel of each eight finds the cost and width for all of them.
 VALIDATION_SHARE = 0.15
 MOST_VALIDATION_MIXTURES = 150
-_SEGMENTERS = [Segmenter(*rule) for rule in itertools.product((0.95, 0.98, 0.99, 0.995), (1, 3, 5, 8))]
+SIMILARITY_THRESHOLDS = (0.95, 0.98, 0.99, 0.995)
+SHORTEST_FRAMES = (1, 3, 5, 8)
+
+Mixer = Callable[[Recording, Recording, float, np.random.Generator], Mixture]
+
+
+class Units(NamedTuple):
+    """Frames in a random order. The first three are (frames, channels, ...)."""
+
+    features: Array
+    labels: Labels
+    local_snr_db: Array
+    sentences: NDArray[np.intp]
 
 
 def _sample_units(
     name: str, mixture: Mixture, lags: Lags | None, frames: NDArray[np.intp]
 ) -> tuple[Any, ...]:
     """Some frames' features, labels and local SNRs."""
-    grid = grid_named(RECIPES[name].grid)
-    features = ams_with_deltas(grid, mixture.noisy) if lags is None else Hearing(mixture.noisy).features(lags)
+    recipe, grid = RECIPES[name], grid_named(RECIPES[name].grid)
+    if lags is None:
+        features = recipe.observe(mixture.noisy, None)[0]
+    else:
+        features = Hearing(mixture.noisy).features(lags, recipe.over_median)
     speech, noise = grid.energies(mixture.speech)[frames], grid.energies(mixture.noise)[frames]
     return (
         features[frames],
-        grid.ideal(speech, noise, RECIPES[name].criterion_db),
+        grid.ideal(speech, noise, recipe.criterion_db),
         10 * (np.log10(speech + 1e-20) - np.log10(noise + 1e-20)),
     )
 
 
 def _salience(mixture: Mixture) -> tuple[Array, Lags]:
-    return Hearing(mixture.noisy).cues()[1], clean_pitch(mixture.speech)
+    return Hearing(mixture.noisy).cues[1], clean_pitch(mixture.speech)
 
 
 def _validate(
     name: str, classifiers: Sequence[Any], tracker: PitchTracker | None, mixtures: Sequence[Mixture]
 ) -> list[tuple[Array, Labels, Observation | None]]:
     """Each mixture's decision values and ideal mask, and what its segments are made from."""
-    grid = grid_named(RECIPES[name].grid)
-    seen = [Hearing(mixture.noisy).observe(tracker) if tracker else None for mixture in mixtures]
-    features = [
-        one.features if one else ams_with_deltas(grid, m.noisy) for one, m in zip(seen, mixtures, strict=True)
-    ]
-    labels = [
-        ideal_mask_on(grid.name, m.speech, m.noise, RECIPES[name].criterion_db).binary for m in mixtures
-    ]
+    recipe = RECIPES[name]
+    features, seen = zip(*(recipe.observe(mixture.noisy, tracker) for mixture in mixtures), strict=True)
+    labels = [ideal_mask_on(recipe.grid, m.speech, m.noise, recipe.criterion_db).binary for m in mixtures]
     return list(zip(decision_values(classifiers, features), labels, seen, strict=True))
 
 
@@ -78,15 +88,35 @@ def _fit_decision(values: Sequence[Array], labels: Labels) -> Decision:
     return Decision(pooled_thresholds(pooled, labels), np.array(own, np.float32), weights, context_threshold)
 
 
-def _fit_svms(features: Array, labels: Labels, sentences: NDArray[np.intp], run: Any) -> list[Svm]:
-    channels, few = labels.shape[1], slice(min(CROSS_VALIDATED_UNITS, len(labels) // 2))
+def few_units(units: Units, channel: int) -> tuple[Array, Labels, NDArray[np.intp]]:
+    """What `cross_validate` takes."""
+    few = slice(min(CROSS_VALIDATED_UNITS, len(units.labels) // 2))
+    return units.features[few, channel], units.labels[few, channel], units.sentences[few]
+
+
+def _fit_svms(units: Units, run: Any) -> list[Svm]:
+    channels = units.labels.shape[1]
     probes = range(CROSS_VALIDATED_STEP // 2, channels, CROSS_VALIDATED_STEP)
-    jobs = ((features[few, c], labels[few, c], sentences[few]) for c in probes)
-    settings = run(cross_validate, jobs, len(probes), "cross-validation")
+    settings = run(cross_validate, (few_units(units, c) for c in probes), len(probes), "cross-validation")
     nearest = (settings[min(c // CROSS_VALIDATED_STEP, len(probes) - 1)] for c in range(channels))
-    return run(
-        fit_svm, ((features[:, c], labels[:, c], *one) for c, one in enumerate(nearest)), channels, "SVMs"
-    )
+    jobs = ((units.features[:, c], units.labels[:, c], *one) for c, one in enumerate(nearest))
+    return run(fit_svm, jobs, channels, "SVMs")
+
+
+def _fit_gmms(units: Units, run: Any) -> list[Any]:
+    channels = units.labels.shape[1]
+    jobs = ((units.features[:, c], units.labels[:, c], units.local_snr_db[:, c]) for c in range(channels))
+    return run(fit_kim, jobs, channels, "GMMs")
+
+
+def hold_out(
+    sentences: list[Recording], noises: Sequence[Recording], mixer: Mixer, rng: np.random.Generator
+) -> tuple[list[Recording], list[Mixture]]:
+    """The sentences for training, and mixtures of the others for validation."""
+    held = max(round(VALIDATION_SHARE * len(sentences)), 1)
+    cases = list(itertools.product(sentences[:held], noises, TRAINING_SNRS_DB))
+    cases = [cases[i] for i in rng.permutation(len(cases))[:MOST_VALIDATION_MIXTURES]]
+    return sentences[held:], [mixer(sentence, sound, snr_db, rng) for sentence, sound, snr_db in cases]
 
 
 def train_system(
@@ -96,11 +126,13 @@ def train_system(
     *,
     units: int = UNITS,
     seed: int = 0,
+    same_stretch: bool = False,
     progress: Progress = no_progress,
 ) -> System:
     """Train one of RECIPES, such as "han-wang" or "kim", on a folder of sentences and a folder of noises.
 
     The first 15 % of the sentences are kept for validation. Each channel's SVM learns from `units` units.
+    With `same_stretch`, every sentence is mixed with the start of each noise, not with a random excerpt.
     """
     if name not in RECIPES:
         raise ValueError(f"name must be one of {', '.join(RECIPES)}, not {name!r}")
@@ -115,12 +147,11 @@ def train_system(
     def run(function: Any, jobs: Any, count: int, stage: str) -> list[Any]:
         return run_jobs(function, jobs, count, f"{name}: {stage}", progress)
 
-    rng, held = np.random.default_rng(seed), max(round(VALIDATION_SHARE * len(sentences)), 1)
-    cases = list(itertools.product(sentences[:held], noises, TRAINING_SNRS_DB))
-    cases = [cases[i] for i in rng.permutation(len(cases))[:MOST_VALIDATION_MIXTURES]]
-    validation = [mix(sentence, sound, snr_db, rng) for sentence, sound, snr_db in cases]
-    tracks = [clean_pitch(one.samples) for one in sentences[held:]] if name == "han-wang" else []
-    classifiers = _fit_classifiers(name, sentences[held:], noises, tracks, units, rng, run)
+    recipe, rng, mixer = RECIPES[name], np.random.default_rng(seed), mix_from_start if same_stretch else mix
+    sentences, validation = hold_out(sentences, noises, mixer, rng)
+    tracks = [clean_pitch(one.samples) for one in sentences] if recipe.has_pitch else []
+    fit, wanted = (_fit_svms, units) if recipe.classifier is Svm else (_fit_gmms, GMM_UNITS_FACTOR * units)
+    classifiers = fit(draw_units(name, sentences, noises, tracks, wanted, mixer, rng, run), run)
     tracker = None
     if tracks:
         saliences = run(_salience, zip(validation), len(validation), "pitch tracker")
@@ -133,27 +164,38 @@ def train_system(
     values, labels, seen = zip(*itertools.chain(*results), strict=True)
     decision = _fit_decision(values, np.concatenate(labels))
 
+    if tracker is None:
+        return System(name, classifiers, decision)
+
+    # The paper has each channel's own threshold, and no rule for brief regions.
+    is_published = recipe.last_stage == "own segmentation"
+    thresholds, shortest = (
+        (decision.own_thresholds, (1,)) if is_published else (decision.thresholds, SHORTEST_FRAMES)
+    )
+
     def merit(segmenter: Segmenter) -> float:
-        masks = [segmenter.relabel(f > decision.thresholds, one) for f, one in zip(values, seen, strict=True)]
+        masks = [segmenter.relabel(f > thresholds, one) for f, one in zip(values, seen, strict=True)]
         return score_mask(np.concatenate(masks), np.concatenate(labels)).hit_minus_fa
 
-    return System(name, classifiers, decision, tracker, max(_SEGMENTERS, key=merit) if tracker else None)
+    segmenters = itertools.starmap(Segmenter, itertools.product(SIMILARITY_THRESHOLDS, shortest))
+    return System(name, classifiers, decision, tracker, max(segmenters, key=merit))
 
 
-def _fit_classifiers(
+def draw_units(
     name: str,
     sentences: Sequence[Recording],
     noises: Sequence[Recording],
     tracks: Sequence[Lags],
-    units: int,
+    frames: int,
+    mixer: Mixer,
     rng: np.random.Generator,
     run: Any,
-) -> list[Any]:
-    """On random frames of all the mixtures, with the pitch of the clean speech."""
-    grid, is_svm = grid_named(RECIPES[name].grid), RECIPES[name].classifier is Svm
+) -> Units:
+    """Random frames of all the mixtures, with the pitch of the clean speech."""
+    grid = grid_named(RECIPES[name].grid)
     cases = list(itertools.product(range(len(sentences)), noises, TRAINING_SNRS_DB))
     lengths = np.array([grid.frames_in(len(sentences[i].samples)) for i, _, _ in cases])
-    wanted = min(units if is_svm else GMM_UNITS_FACTOR * units, lengths.sum())
+    wanted = min(frames, lengths.sum())
     if wanted < FEWEST_UNITS:
         raise ValueError(f"the training mixtures hold only {wanted} frames: give more speech")
     chosen = [
@@ -164,18 +206,9 @@ def _fit_classifiers(
 
     def jobs() -> Any:
         for i, noise, snr_db, count in chosen:
-            frames = rng.choice(grid.frames_in(len(sentences[i].samples)), count, replace=False)
-            yield name, mix(sentences[i], noise, snr_db, rng), tracks[i] if tracks else None, frames
+            picked = rng.choice(grid.frames_in(len(sentences[i].samples)), count, replace=False)
+            yield name, mixer(sentences[i], noise, snr_db, rng), tracks[i] if tracks else None, picked
 
     order, samples = rng.permutation(wanted), run(_sample_units, jobs(), len(chosen), "features")
-    features, labels, snr_db = (np.concatenate(column)[order] for column in zip(*samples, strict=True))
-    if is_svm:
-        return _fit_svms(
-            features, labels, np.repeat([c[0] for c in chosen], [c[3] for c in chosen])[order], run
-        )
-    return run(
-        fit_kim,
-        ((features[:, c], labels[:, c], snr_db[:, c]) for c in range(grid.channels)),
-        grid.channels,
-        "GMMs",
-    )
+    owners = np.repeat([case[0] for case in chosen], [case[3] for case in chosen])
+    return Units._make(column[order] for column in (*map(np.concatenate, zip(*samples, strict=True)), owners))

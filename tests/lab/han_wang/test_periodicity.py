@@ -84,7 +84,7 @@ def test_noise_and_faint_sound_have_no_clean_pitch():
 def test_pitch_is_found_at_minus_5_db():
     def example(first_hz, last_hz, seed):
         clean = np.pad(glide(first_hz, last_hz)[0], RATE // 2)
-        return Hearing(in_noise(clean, -5, seed)).cues()[1], clean_pitch(clean)
+        return Hearing(in_noise(clean, -5, seed)).cues[1], clean_pitch(clean)
 
     tracker = fit_tracker(np.arange(65, 125), [example(140, 230, 0)])
     salience, truth = example(220, 150, 1)
@@ -93,7 +93,9 @@ def test_pitch_is_found_at_minus_5_db():
 
 def test_the_ams_features_ignore_the_channels_gain_and_digital_silence():
     def levels(sound):
-        return Hearing(sound).features(np.zeros(GRID.frames_in(len(sound)), np.intp))[5:90, :, 6]
+        return Hearing(sound).features(np.zeros(GRID.frames_in(len(sound)), np.intp), over_median=True)[
+            5:90, :, 6
+        ]
 
     for sound in (noise(RATE, pole=0), noise(RATE, pole=0.95), np.pad(noise(RATE), (0, 3 * RATE))):
         assert np.median(levels(sound)[:, 10:], axis=0) == pytest.approx(1, abs=0.15)
