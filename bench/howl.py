@@ -16,7 +16,7 @@ from tests.live.rooms import BYPASS, guarded, hall, microphone_relay, room, seco
 
 LEAKS = {"cable": lambda rate, seed: np.ones(1), "room": room, "hall": hall}
 VOLUMES_AND_LOOP_GAINS_DB = (0, 3), (6, 6), (12, 12), (0, 12), (0, 24), (24, 24), (-20, 24)
-SEEDS_AND_DELAYS_SECONDS = (10, 0.05), (11, 0.08), (12, 0.11)
+SEEDS_AND_DELAYS_SECONDS = [(seed, (0.05, 0.08, 0.11)[seed % 3]) for seed in range(40, 49)]
 
 
 def time_leaks() -> None:

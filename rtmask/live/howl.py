@@ -33,8 +33,8 @@ SIGNIFICANCE = (
 )
 TAIL_SECONDS = 0.1  # Reverberation has no strong echo, but many weak ones within this span.
 TAIL_SIGNIFICANCE = 9.0  # Standard deviations of their scores' mean square, which is not Gaussian.
-LEAST_LOOP_GAIN = 0.25
-LEAST_PINNED_GAINS = (0.01, 0.05)  # A room's resonances can stand far above its strongest echo, and its tail.
+# Of the strongest echo and of the tail. A room's resonances can stand far above both.
+LEAST_GAINS, LEAST_PINNED_GAINS = (0.25, 0.1), (0.01, 0.05)
 
 
 class HowlGuard:
@@ -61,9 +61,9 @@ class HowlGuard:
         if self._waiting and self._has_returned(now, is_pinned=peak > PINNED_PEAK):
             self._waiting, self._last_innocent = False, now
             return True
-        if not (peak > LOUD_PEAK and heard.any() and may_howl(dry, self._rate)):
-            self._last_innocent = now
         clipped = bool(np.mean(np.abs(dry[-recent:]) > PINNED_PEAK) > CLIPPED_SHARE)
+        if not (peak > LOUD_PEAK and heard.any() and may_howl(dry, self._rate, clipped=clipped)):
+            self._last_innocent = now
         is_due = now - self._start >= self._frames(PAUSE_SECONDS)
         is_drowned = self._waiting and clipped and not self._probed_clipped
         if is_drowned or (is_due and now - self._last_innocent > self._frames(SUSPECT_SECONDS)):
@@ -98,7 +98,7 @@ class HowlGuard:
         echo = rest[lag : lag + len(returned)]
         residue = returned - echo * (echo @ returned) / (echo @ echo + 1e-30)
         volume = self._relay.limiter["volume"]
-        least_echo, least_tail = LEAST_PINNED_GAINS if is_pinned else (LEAST_LOOP_GAIN, LEAST_LOOP_GAIN)
+        least_echo, least_tail = LEAST_PINNED_GAINS if is_pinned else LEAST_GAINS
         return bool(
             _echo_gain(probe, residue, self._rate) * volume > least_echo
             or _tail_gain(probe, residue, self._rate) * volume > least_tail

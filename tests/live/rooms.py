@@ -51,11 +51,14 @@ def _leak(response, rate):
 
 
 def seconds_of_howl(leak, gain_db, options=BYPASS, devices_seconds=0.05):
-    """From the output's first loud sample until it is muted, while someone talks quietly. At 16 kHz."""
+    """From the output's first loud sample until it is muted, while someone talks quietly. At 16 kHz.
+
+    It is 0 if the output never gets loud.
+    """
     talk = np.resize(0.1 * signals.in_noise(signals.speech(), 30), 15 * 16000)
     heard, howled = guarded(microphone_relay(16000, options, gain_db=gain_db), talk, leak, devices_seconds)
     loud = np.flatnonzero(np.abs(heard) > 0.5 * min(1, 10 ** (gain_db / 20)))
-    return np.inf if not howled else (len(heard) - loud[0]) / 16000 if len(loud) else 0.0
+    return 0.0 if not len(loud) else (len(heard) - loud[0]) / 16000 if howled else np.inf
 
 
 def guarded(relay, voice, leak=None, devices_seconds=0.05):

@@ -65,6 +65,15 @@ def test_a_leak_that_is_all_reverberation_is_caught_within_a_second_and_a_half(g
     assert seconds_of_howl(hall(16000) * 10 ** (leak_db / 20), gain_db) < 1.5
 
 
+@pytest.mark.parametrize(
+    ("seed", "gain_db", "leak_db", "devices_seconds"),
+    [(22, 12, 0, 0.08), (10, 0, 24, 0.05), (10, 0, 3, 0.05)],
+    ids=["one tone rules", "clipped into noise", "grows slowly"],
+)
+def test_so_are_howls_that_look_like_something_else(seed, gain_db, leak_db, devices_seconds):
+    assert seconds_of_howl(hall(16000, seed) * 10 ** (leak_db / 20), gain_db, BYPASS, devices_seconds) < 1.5
+
+
 def test_a_howl_that_a_distorting_loudspeaker_gives_harmonics_is_not_taken_for_a_voice():
     howl = tone(1, 0.8, 700) + tone(1, 0.1, 1400) + 1e-3 * signals.noise(16000)
     assert may_howl(howl, 16000)
@@ -79,7 +88,7 @@ def test_a_singer_at_full_level_gets_no_probe(rate, gain_db):
 
 @pytest.mark.parametrize("rate", [8000, 16000])
 def test_no_sound_passes_for_the_probes_echo(monkeypatch, rate):
-    monkeypatch.setattr("rtmask.live.howl.may_howl", lambda sound, rate: True)
+    monkeypatch.setattr("rtmask.live.howl.may_howl", lambda sound, rate, clipped: True)
     sounds = signals.speech(rate)[: 3 * rate], tone(2, 1, 700, rate), song(rate, [110, 440], 0.02)
     relay = microphone_relay(rate, gain_db=20)
     assert not guarded(relay, np.concatenate([sound / np.abs(sound).max() for sound in sounds]))[1]
