@@ -25,18 +25,21 @@ class BufferChoice:
     def __init__(self, least_ms: float) -> None:
         self._needed_until = dict.fromkeys(SIZES_MS, -math.inf) | {least_ms: math.inf}
         self._least_ms, self._unexplained_seconds = least_ms, CALM_SECONDS
+        self.skips_cycles = False  # PipeWire drops a block that is a block late, and tells no one.
         self._worst_ms: dict[int, float] = {}  # The lateness in each of the last seconds.
 
     def advise(self, now: float, buffer_ms: float, lateness_ms: float, dropped: bool) -> float:
         """The size to have, given what has happened at this one since the last call."""
         rhythm_ms = self._rhythm_ms(now, buffer_ms, lateness_ms)
+        if self.skips_cycles:
+            lateness_ms += max(lateness_ms - rhythm_ms, 0) * (MARGIN_SHARE / BLOCK_SHARE - 1)
         needed_ms, seconds = lateness_ms / SAFE_SHARE, CALM_SECONDS
         if dropped:
             if needed_ms <= buffer_ms:  # The device cannot keep up, so calm callbacks prove little.
                 seconds = self._unexplained_seconds
                 self._unexplained_seconds = min(2 * seconds, LONGEST_CALM_SECONDS)
             needed_ms = max(2 * buffer_ms, min(needed_ms, MOST_GROWTH * buffer_ms))
-        elif buffer_ms > self._least_ms and lateness_ms > NEAR_MISS_SHARE * buffer_ms:
+        elif (self.skips_cycles or buffer_ms > self._least_ms) and lateness_ms > NEAR_MISS_SHARE * buffer_ms:
             needed_ms = 2 * buffer_ms  # The computer has shown itself to be busy, so this is a warning.
         else:
             needed_ms = min(needed_ms, buffer_ms) if lateness_ms > rhythm_ms + RHYTHM_SLACK_MS else 0

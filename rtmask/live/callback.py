@@ -1,6 +1,8 @@
-"""The two functions that PortAudio calls. They are C functions: they never take the GIL, allocate or wait.
+"""The functions that PortAudio calls. They are C functions: they never take the GIL, allocate or wait.
 
 microphone -> `capture` -> incoming ring -> `render`: follower, engine, limiter -> headphones
+
+Where both run on one clock, a duplex stream calls `render` alone, and hands it the microphone's block.
 """
 
 from numba import types
@@ -52,7 +54,7 @@ def capture(source: int, sink: int, frame_count: int, times_address: int, flags:
     link, times, frames = record_at(address, LINK), record_at(times_address, TIMES), types.intp(frame_count)
     push(record_at(link.incoming, RING), floats_at(source), frames)
     note_block(link.follower, frames)
-    note_call(link.captured, frames, times.now, max(times.now - times.recorded, frames / link.captured.rate))
+    _note_capture(link.captured, times, frames)
     note_loss(link.captured, link.settled and flags & LOST_SAMPLES != 0)
     return CONTINUE
 
@@ -62,7 +64,9 @@ def render(source: int, sink: int, frame_count: int, times_address: int, flags: 
     relay, incoming, work = record_at(link.relay, RELAY), record_at(link.incoming, RING), floats_at(link.work)
     lost, done = link.settled and flags & LOST_SAMPLES != 0, 0
     listening = relay.running and link.settled
-    if relay.from_microphone:
+    if source:
+        _note_capture(link.captured, times, frames)
+    elif relay.from_microphone:
         written, waited = incoming.written, times.now - link.captured.called_at
         if listening:
             steer(link.follower, written, waited, frames)
@@ -73,7 +77,10 @@ def render(source: int, sink: int, frame_count: int, times_address: int, flags: 
         count = next_frames(
             link.turn, record_at(relay.heard, RING), min(CHUNK_FRAMES, frames - done), audible
         )
-        if relay.from_microphone:
+        if source:
+            for n in range(count):
+                work[n] = floats_at(source)[done + n]
+        elif relay.from_microphone:
             interpolate(link.follower, incoming, work, count)
         else:
             lost |= not _read_file(relay, incoming, work, count)
@@ -83,6 +90,11 @@ def render(source: int, sink: int, frame_count: int, times_address: int, flags: 
     note_call(link.rendered, frames, times.now, times.audible - times.now)
     note_loss(link.rendered, lost)
     return CONTINUE
+
+
+@kernel
+def _note_capture(tally: Record, times: Record, frames: int) -> None:
+    note_call(tally, frames, times.now, max(times.now - times.recorded, frames / tally.rate))
 
 
 @kernel

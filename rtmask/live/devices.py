@@ -11,7 +11,7 @@ Kind = Literal["input", "output"]
 COMMON_RATES_HZ = (48_000, 44_100, 32_000, 16_000, 8_000)
 STARTING_SECONDS = 0.2  # A new stream's first calls are irregular, and now and then it dies.
 STALLED_SECONDS = 3
-WASAPI, CORE_AUDIO = "Windows WASAPI", "Core Audio"
+WASAPI, CORE_AUDIO, JACK = "Windows WASAPI", "Core Audio", "JACK Audio Connection Kit"
 # These know a device by its place in a list that shifts, or stand for whichever is the default.
 SHIFTING_HOSTS = ("MME", "Windows DirectSound")
 # On these a new stream leads where the old one did. JACK's would lose the user's connections.
@@ -64,6 +64,11 @@ class Device:
             # It takes off the hardware's own delay and makes one block of the rest, where others make four.
             return self.least_latency_seconds + buffer_ms / 2000
         return buffer_ms / 1000
+
+    def shares_clock(self, other: "Device") -> bool:
+        """A sound server's device does not count: one stream through it could not be held to two routes."""
+        is_hardware = self.host == CORE_AUDIO or (self.host == "ALSA" and "(hw:" in self.name)
+        return self.host == other.host and (self.host == JACK or (is_hardware and self.index == other.index))
 
     def accepts(self, rate: int, channels: int) -> bool:
         try:
@@ -129,7 +134,7 @@ def find_device(kind: Kind, query: str | None) -> Device:
 
 
 class Port:
-    """A stream that runs a C callback on one device.
+    """A stream that runs a C callback on one device, or duplex with a mono `microphone` on its clock.
 
     `tally` is the record in which the callback counts its frames.
     """
@@ -143,6 +148,7 @@ class Port:
         callback: int,
         user_data: int,
         tally: Any,
+        microphone: Device | None = None,
     ) -> None:
         self.device, self.rate, self._tally = device, rate, tally
         pointer = portaudio()._ffi.cast
@@ -152,6 +158,9 @@ class Port:
             "latency": device._latency_seconds(buffer_ms),
             "blocksize": 0,  # A fixed size makes PortAudio repeat stale samples now and then.
         }
+        self._kind = "duplex" if microphone else device.kind
+        if microphone:
+            self._arguments |= {"device": (microphone.index, device.index), "channels": (1, channels)}
         self._stream: Any = None
         self._seen_frames, self._steady_frames, self._stalled_seconds = 0, 0, 0.0
         self.latency_seconds, self.cpu_load = 0.0, 0.0
@@ -160,11 +169,11 @@ class Port:
         self._stalled_seconds, self._steady_frames = 0.0, self._tally["frames"] + STARTING_SECONDS * self.rate
         try:
             # sounddevice offers this class to libraries whose callback is a C function.
-            self._stream = portaudio()._StreamBase(self.device.kind, **self._arguments)
+            self._stream = portaudio()._StreamBase(self._kind, **self._arguments)
             self._stream.start()
         except portaudio().PortAudioError as error:
             raise StartError(self.device, str(error.args[0]).rpartition(": ")[2]) from None
-        self.latency_seconds = self._stream.latency
+        self.latency_seconds = self._stream.latency[1] if self._kind == "duplex" else self._stream.latency
 
     def wait_until_steady(self) -> None:
         while self._alive(0.01):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from rtmask.live.buffer import FIXED_MS, TRIAL_SECONDS, BufferChoice
+from rtmask.live.buffer import FIXED_MS, MARGIN_SHARE, TRIAL_SECONDS, BufferChoice
 from rtmask.live.devices import ADAPTING_HOSTS, SHIFTING_HOSTS, Device, Kind, StartError
 from rtmask.live.handover import ENDED
 from rtmask.live.relay import Link, Relay
@@ -39,7 +39,7 @@ class Keeper:
     ) -> None:
         self._relay, self._devices, self._done, self._check_routes = relay, devices, done, check_routes
         self._adapts = buffer_ms is None and all(device.host in ADAPTING_HOSTS for device in devices.values())
-        self._choice = BufferChoice(least_ms)
+        self.choice = BufferChoice(least_ms)
         self.routes: dict[Kind, Route] = {}  # Where new streams must lead.
         self._earlier_dropouts = 0
         self.streams = self._new_streams(least_ms if self._adapts else buffer_ms or FIXED_MS)
@@ -69,7 +69,10 @@ class Keeper:
                 self._resize(advised_ms)
 
     def _advice(self) -> float:
-        return self._choice.advise(time.monotonic(), self.streams.link.buffer_ms, *self.streams.news())
+        buffer_ms, (lateness_ms, dropped) = self.streams.link.buffer_ms, self.streams.news()
+        if self.choice.skips_cycles and lateness_ms > MARGIN_SHARE * buffer_ms and not dropped:
+            self._earlier_dropouts, dropped = self._earlier_dropouts + 1, True
+        return self.choice.advise(time.monotonic(), buffer_ms, lateness_ms, dropped)
 
     def _reopen(self, streams: Streams) -> None:
         self._relay.state["running"] = False  # Until it is known where the new streams lead.
@@ -118,7 +121,7 @@ class Keeper:
         while not self._done.wait(TICK_SECONDS):
             now = time.monotonic()
             if trial.news()[1]:
-                self._choice.reject(now, trial.link.buffer_ms)
+                self.choice.reject(now, trial.link.buffer_ms)
             has_died = self.streams.dead_device(TICK_SECONDS) or (
                 seamless and trial.dead_device(TICK_SECONDS)
             )

@@ -75,6 +75,7 @@ class Session:
             wait: Callable[[float], bool] = self.done.wait
             if server:
                 wait = Changes(server).wait
+                self.keeper.choice.skips_cycles = "PipeWire" in server.server_info().server_name
                 self.routes |= {kind: Route(server, kind) for kind in self._devices}
                 # Nothing tells a move that the user asked for from the server's own, to a loudspeaker.
                 self.routes["output"].follows = not self.relay.microphone_rate

@@ -1,4 +1,6 @@
-"""A link on real devices: a stream for the output, and one for the microphone."""
+"""A link on real devices: a stream for the output and one for the microphone, or one for both."""
+
+from typing import Any
 
 from rtmask.live.callback import capture, render
 from rtmask.live.devices import WASAPI, Device, Kind, Port, StartError
@@ -12,16 +14,18 @@ ATTEMPTS = 4  # Now and then a new stream dies inside PortAudio.
 class Streams:
     def __init__(self, relay: Relay, link: Link, devices: dict[Kind, Device]) -> None:
         self.link, self._seen_dropouts = link, 0
-        sides = {
-            "input": (relay.microphone_rate or 0, 1, capture, link.captured),
-            "output": (relay.rate, relay.sink_channels, render, link.rendered),
-        }
-        self._ports = []
-        for kind, device in devices.items():
-            rate, channels, callback, tally = sides[kind]
-            self._ports.append(
-                Port(device, rate, channels, link.buffer_ms, address_of(callback), link.address, tally)
+        microphone, output = devices.get("input"), devices["output"]
+        is_duplex = microphone and microphone.shares_clock(output) and relay.microphone_rate == relay.rate
+
+        def port(device: Device, rate: int, channels: int, callback: Any, tally: Any) -> Port:
+            beside = microphone if is_duplex else None
+            return Port(
+                device, rate, channels, link.buffer_ms, address_of(callback), link.address, tally, beside
             )
+
+        self._ports = [port(output, relay.rate, relay.sink_channels, render, link.rendered)]
+        if microphone and not is_duplex:
+            self._ports.insert(0, port(microphone, relay.microphone_rate or 0, 1, capture, link.captured))
         self._output = self._ports[-1]
 
     def open(self, routes: dict[Kind, Route]) -> None:

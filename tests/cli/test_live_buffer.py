@@ -5,7 +5,9 @@ import signal
 import time
 
 import numpy as np
+import pytest
 
+from rtmask.live.devices import CORE_AUDIO, JACK, Device
 from tests.live.rooms import tone
 from tests.live.server import PATIENCE_SECONDS, PipeWire, patched, wait_until
 
@@ -35,6 +37,12 @@ def start_alone(port):
     last[port.device] = port
     start(port)
 Port.start = start_alone
+"""
+ONE_CLOCK = """
+import rtmask.live.streams
+from rtmask.live.devices import Device
+Device.shares_clock = lambda *_: True
+del rtmask.live.streams.capture
 """
 
 
@@ -77,10 +85,37 @@ def test_new_streams_stay_on_the_devices_that_it_started_on(any_server):
     assert not speakers().any()
 
 
-def test_a_card_that_takes_one_stream_at_a_time_changes_its_buffer_too(server):
+@pytest.mark.parametrize("clocks", ["", ONE_CLOCK], ids=["two streams", "duplex"])
+def test_a_card_that_takes_one_stream_at_a_time_changes_its_buffer_too(server, clocks):
     server.speak(tone(PATIENCE_SECONDS, 0.1))
     paused = "keeper.PAUSE_PROBABILITY = 1"
-    program = patched(f"{OBEYING}{ONE_STREAM_AT_A_TIME}{paused}")
+    program = patched(f"{OBEYING}{ONE_STREAM_AT_A_TIME}{clocks}{paused}")
     change_size_twice(
         server, server.start("live", "--max-attenuation", 0, program=program).wait_for("Size 1")
     )
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "indices", "shared"),
+    [
+        ("ALSA", "USB Audio: - (hw:1,0)", (3, 3), True),
+        ("ALSA", "USB Audio: - (hw:1,0)", (3, 4), False),
+        ("ALSA", "default", (3, 3), False),
+        (CORE_AUDIO, "Scarlett 2i2", (1, 1), True),
+        (CORE_AUDIO, "MacBook Pro", (1, 2), False),
+        (JACK, "system", (1, 2), True),
+    ],
+)
+def test_which_devices_share_a_clock(host, name, indices, shared):
+    microphone, output = (Device("input", index, name, host, 2, 48_000, 0.01) for index in indices)
+    assert microphone.shares_clock(output) == shared
+
+
+def test_one_stream_for_both_passes_the_microphone_on(server):
+    headphones, options = server.listen(), ("--max-attenuation", 0, "--rate", 16000, "--buffer-ms", 100)
+    live = server.start("live", *options, program=patched(ONE_CLOCK)).wait_for("Masking")
+    time.sleep(0.5)
+    server.speak(sound := tone(1, 0.1)).wait()
+    time.sleep(1)
+    assert live.finish(signal.SIGINT) == 0
+    assert np.square(headphones()).sum() == pytest.approx(np.square(sound).sum(), rel=0.1)

@@ -133,6 +133,7 @@ class SoundServer(contextlib.ExitStack):
         return self
 
     def _start(self):
+        assert self.is_installed(), f"needs {self.NEEDS}"
         self.folder = folder = Path(
             self.enter_context(tempfile.TemporaryDirectory())
         )  # Short, for the socket.

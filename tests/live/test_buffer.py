@@ -39,6 +39,15 @@ def test_calls_that_are_always_a_block_late_do_not_keep_the_buffer_long():
     assert sizes.max() >= SIZES_MS[4] and sizes[-1] == SIZES_MS[0]
 
 
+@pytest.mark.parametrize(("skips_cycles", "expected_ms"), [(False, SIZES_MS[0]), (True, SIZES_MS[1])])
+def test_a_call_that_is_a_block_late_counts_only_where_the_server_skips_that_block(skips_cycles, expected_ms):
+    choice, size_ms = BufferChoice(SIZES_MS[0]), SIZES_MS[0]
+    choice.skips_cycles = skips_cycles
+    for second in range(200):
+        size_ms = choice.advise(second, size_ms, 1.4 if second % 20 == 9 else 0.1, dropped=False)
+        assert size_ms == (expected_ms if second >= 9 else SIZES_MS[0])
+
+
 def test_one_long_stall_costs_little_delay():
     assert adapt([0, 400, *[0] * 60])[0].max() == SIZES_MS[2]
 
