@@ -17,6 +17,7 @@ import scipy.signal
 import soxr
 
 import rtmask
+from bench.systems import options_for
 from rtmask.lab.corpus import RATE, load_folder
 from rtmask.lab.mixing import excerpt
 
@@ -97,10 +98,6 @@ def bystander(cast, samples, start, stop, down_db):
 
 def mixed(cast, *voices):
     return (0.03 * (sum(voices) + cast.noise[: len(voices[0])] * 10 ** (NOISE_DB / 20))).astype(np.float32)
-
-
-def options_for(system):
-    return {"model": system} if system.endswith(".npz") else {"estimator": "net", "voices": system}
 
 
 def run(system, noisy, rate):
@@ -217,7 +214,7 @@ def main():
     parser.add_argument("speech", type=Path, help="sentences named TALKER_anything")
     parser.add_argument("noise", type=Path)
     parser.add_argument("rooms", type=Path, help="measured responses")
-    parser.add_argument("systems", nargs="*", default=["all", "nearest"], help="voices, or model files")
+    parser.add_argument("systems", nargs="*", default=["net", "nearest"], help="or model files")
     parser.add_argument("--calls", type=int, default=24, help="pairs of talkers")
     parser.add_argument("--rate", type=int, default=RATE)
     parser.add_argument("--words", action="store_true", help="Whisper's word errors instead")

@@ -45,14 +45,14 @@ def silero(rate):
     return lambda frame: peer.process(frame / np.float32(32768))
 
 
-def pipecat_filter(rate):
+def pipecat_filter(rate, **options):
     from rtmask.integrations.pipecat import NoiseFilter
 
     def finish(coroutine):  # Once compiled, it never yields to an event loop.
         with contextlib.suppress(StopIteration):
             coroutine.send(None)
 
-    noise_filter = NoiseFilter()
+    noise_filter = NoiseFilter(**options)
     asyncio.run(noise_filter.start(rate))
     return lambda frame: finish(noise_filter.filter(frame.tobytes()))
 
@@ -65,13 +65,26 @@ def pipecat_detector(rate):
     return lambda frame: detector.voice_confidence(frame.tobytes())
 
 
-def livekit_filter(rate):
+def livekit_filter(rate, **options):
     from livekit import rtc
 
     from rtmask.integrations.livekit import NoiseFilter
 
-    noise_filter = NoiseFilter()
+    noise_filter = NoiseFilter(**options)
+    asyncio.run(noise_filter._call.ready())  # Or its first frames might pass untouched.
     return lambda frame: noise_filter._process(rtc.AudioFrame(frame.tobytes(), rate, 1, len(frame)))
+
+
+def installed_filters():
+    filters = {}
+    if importlib.util.find_spec("pipecat"):
+        from loguru import logger
+
+        logger.disable("pipecat")
+        filters["pipecat"] = pipecat_filter
+    if importlib.util.find_spec("livekit") and importlib.util.find_spec("livekit.rtc"):
+        filters["LiveKit"] = livekit_filter
+    return filters
 
 
 def systems():
@@ -80,13 +93,10 @@ def systems():
         yield f"net, {rate // 1000} kHz", lambda rate: ours(rate, estimator="net"), rate, 20
     yield "nearest, 16 kHz", lambda rate: ours(rate, voices="nearest"), 16000, 20
     yield "spp, 16 kHz", ours, 16000, 20
-    if importlib.util.find_spec("pipecat"):
-        from loguru import logger
-
-        logger.disable("pipecat")
+    if "pipecat" in installed_filters():
         yield "pipecat's filter, 16 kHz", pipecat_filter, 16000, 20
         yield "pipecat's detector alone, 16 kHz", pipecat_detector, 16000, 32
-    if importlib.util.find_spec("livekit") and importlib.util.find_spec("livekit.rtc"):
+    if "LiveKit" in installed_filters():
         yield "LiveKit's filter, 24 kHz", livekit_filter, 24000, 20
     yield "RNNoise, 48 kHz", rnnoise, 48000, 20
     yield "Silero, 8 kHz", silero, 8000, 32

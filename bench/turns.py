@@ -13,6 +13,7 @@ import soxr
 
 import rtmask
 from bench.peers import Silero
+from bench.systems import options_for
 from rtmask.integrations.call import listen
 from rtmask.lab.corpus import RATE, Recording, load_folder
 from rtmask.lab.mixing import excerpt, noise_gain
@@ -91,10 +92,6 @@ def by_rule(probabilities, start, keep, start_windows, end_windows):
             speaking, against = not speaking, 0
         decisions += [speaking] * 2
     return np.array(decisions[:-1])
-
-
-def options_for(name):
-    return {"voices" if name == "nearest" else "model" if name.endswith(".npz") else "estimator": name}
 
 
 def our_speaking(audio, rate, name):
