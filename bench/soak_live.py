@@ -55,7 +55,9 @@ def breaks_seconds(heard: np.ndarray) -> list[float]:
 def main(arguments: argparse.Namespace, options: list[str]) -> None:
     seconds = 60 * arguments.minutes
     with (PipeWire if arguments.pipewire else SoundServer)(RATE_HZ) as server:
-        headphones, microphone = server.listen(), server.listen("microphone")
+        # PipeWire's "microphone" is a loopback, which itself breaks when the graph's cycle changes.
+        server.choose("source", "air.monitor")
+        headphones, microphone = server.listen(), server.listen("air.monitor")
         speaker = server.speak(np.tile(tone(1, AMPLITUDE, rate=RATE_HZ), round(seconds) + 180))
         options = ["--rate", str(RATE_HZ), "--max-attenuation", "0", *options]
         live = server.start("live", *options, program=HOLDING if arguments.hold else RTMASK).wait_for(

@@ -14,7 +14,8 @@ SAFE_SHARE = 0.3
 BLOCK_SHARE = 0.25
 
 MOST_GROWTH = 4  # At one dropout. A single long stall should not cost a long echo.
-CALM_SECONDS, LONGEST_CALM_SECONDS = 35, 560
+CALM_SECONDS, LONGEST_CALM_SECONDS = 35, 1120
+REGRET_SECONDS = 240  # To need a size again this soon shows that the calm was not worth trusting.
 TRIAL_SECONDS = 10
 RHYTHM_SECONDS, RHYTHM_SLACK_MS = 5, 0.5
 
@@ -24,7 +25,8 @@ class BufferChoice:
 
     def __init__(self, least_ms: float) -> None:
         self._needed_until = dict.fromkeys(SIZES_MS, -math.inf) | {least_ms: math.inf}
-        self._least_ms, self._unexplained_seconds = least_ms, CALM_SECONDS
+        self._least_ms, self._wary_seconds = least_ms, CALM_SECONDS
+        self._last_ms, self._shortened_at = least_ms, -math.inf
         self.skips_cycles = False  # PipeWire drops a block that is a block late, and tells no one.
         self._worst_ms: dict[int, float] = {}  # The lateness in each of the last seconds.
 
@@ -33,22 +35,25 @@ class BufferChoice:
         rhythm_ms = self._rhythm_ms(now, buffer_ms, lateness_ms)
         if self.skips_cycles:
             lateness_ms += max(lateness_ms - rhythm_ms, 0) * (MARGIN_SHARE / BLOCK_SHARE - 1)
-        needed_ms, seconds = lateness_ms / SAFE_SHARE, CALM_SECONDS
+        if buffer_ms < self._last_ms:
+            self._shortened_at = now
+        needed_ms, self._last_ms = lateness_ms / SAFE_SHARE, buffer_ms
+        is_unexplained = dropped and needed_ms <= buffer_ms  # The device itself cannot keep up.
         if dropped:
-            if needed_ms <= buffer_ms:  # The device cannot keep up, so calm callbacks prove little.
-                seconds = self._unexplained_seconds
-                self._unexplained_seconds = min(2 * seconds, LONGEST_CALM_SECONDS)
             needed_ms = max(2 * buffer_ms, min(needed_ms, MOST_GROWTH * buffer_ms))
         elif (self.skips_cycles or buffer_ms > self._least_ms) and lateness_ms > NEAR_MISS_SHARE * buffer_ms:
             needed_ms = 2 * buffer_ms  # The computer has shown itself to be busy, so this is a warning.
         else:
             needed_ms = min(needed_ms, buffer_ms) if lateness_ms > rhythm_ms + RHYTHM_SLACK_MS else 0
-        self._need(needed_ms, now + seconds)
+        self._need(needed_ms, now + CALM_SECONDS)
+        if needed_ms > buffer_ms and (is_unexplained or now < self._shortened_at + REGRET_SECONDS):
+            self.reject(now, buffer_ms)
         return max(size_ms for size_ms, until in self._needed_until.items() if until > now)
 
     def reject(self, now: float, buffer_ms: float) -> None:
-        """This size dropped out in a trial, on streams that nobody heard."""
-        self._need(2 * buffer_ms, now + CALM_SECONDS)
+        """This size has failed where it seemed safe. Each time, the next one up is kept twice as long."""
+        self._wary_seconds, self._shortened_at = min(2 * self._wary_seconds, LONGEST_CALM_SECONDS), -math.inf
+        self._need(2 * buffer_ms, now + self._wary_seconds)
 
     def _need(self, needed_ms: float, until: float) -> None:
         size_ms = next((size_ms for size_ms in SIZES_MS if size_ms >= needed_ms), SIZES_MS[-1])

@@ -28,6 +28,10 @@ class StartError(OSError):
         self.kind = device.kind
 
 
+class StallError(StartError):
+    """The device opened, and then did not run."""
+
+
 def portaudio() -> Any:
     """The sounddevice module. It is imported late, so that file commands work without PortAudio."""
     try:
@@ -180,7 +184,7 @@ class Port:
             if self._tally["frames"] >= self._steady_frames:
                 return
             time.sleep(0.01)
-        raise StartError(self.device, "it stopped at once")
+        raise StallError(self.device, "it stopped at once")
 
     def _alive(self, elapsed_seconds: float) -> bool:
         frames = int(self._tally["frames"])

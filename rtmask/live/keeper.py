@@ -5,14 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 
-from rtmask.live.buffer import FIXED_MS, MARGIN_SHARE, TRIAL_SECONDS, BufferChoice
-from rtmask.live.devices import ADAPTING_HOSTS, SHIFTING_HOSTS, Device, Kind, StartError
+from rtmask.live.buffer import FIXED_MS, MARGIN_SHARE, SIZES_MS, TRIAL_SECONDS, BufferChoice
+from rtmask.live.devices import ADAPTING_HOSTS, SHIFTING_HOSTS, Device, Kind, StallError, StartError
 from rtmask.live.handover import ENDED
 from rtmask.live.relay import Link, Relay
 from rtmask.live.sound_server import Route
 from rtmask.live.streams import Streams
 
 TICK_SECONDS = 0.05
+ATTEMPTS = 5  # Now and then a new stream dies inside PortAudio, above all with a buffer that is too short.
 # A change to a shorter buffer cuts out some sound, so it waits for a pause.
 PAUSE_SECONDS, PAUSE_PROBABILITY = 0.2, 0.5
 PATIENCE_SECONDS = 5
@@ -44,7 +45,6 @@ class Keeper:
         self._earlier_dropouts = 0
         self.streams = self._new_streams(least_ms if self._adapts else buffer_ms or FIXED_MS)
         self._adopt(self.streams)
-        relay.link.take_turn()
 
     @property
     def dropouts(self) -> int:
@@ -57,6 +57,22 @@ class Keeper:
         self._earlier_dropouts = self.dropouts - streams.link.dropouts  # Those of a trial were not heard.
         self.streams, self._relay.link = streams, streams.link
 
+    def open(self, *, fading_in: bool = False) -> None:
+        """Start `streams` or, failing that, others."""
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                self.streams.open(self.routes)
+                break
+            except StartError:
+                if not attempts_left:
+                    raise
+            buffer_ms = self.streams.link.buffer_ms
+            if self._adapts:
+                self.choice.reject(time.monotonic(), buffer_ms)
+                buffer_ms = min(2 * buffer_ms, SIZES_MS[-1])
+            self._adopt(self._new_streams(buffer_ms))
+        self.streams.link.take_turn(fading_in=fading_in)
+
     def run(self) -> None:
         while not self._done.wait(TICK_SECONDS):
             buffer_ms = self.streams.link.buffer_ms
@@ -67,6 +83,7 @@ class Keeper:
                 self._reopen(self._new_streams(buffer_ms))
             elif self._adapts and (advised_ms := self._advice()) != buffer_ms:
                 self._resize(advised_ms)
+                self._settle()
 
     def _advice(self) -> float:
         buffer_ms, (lateness_ms, dropped) = self.streams.link.buffer_ms, self.streams.news()
@@ -79,23 +96,26 @@ class Keeper:
         self.streams.close()
         self._adopt(streams)
         try:
-            streams.open(self.routes)
+            self.open(fading_in=True)
         except StartError as error:
             raise LostDeviceError(error.kind) from None
-        streams.link.take_turn(fading_in=True)
         self._check_routes()
         self._relay.state["running"] = not self._done.is_set()
 
     def _resize(self, buffer_ms: float) -> None:
         old, new = self.streams, self._new_streams(buffer_ms)
+        is_shorter = buffer_ms < old.link.buffer_ms
         with contextlib.ExitStack() as unused:
             unused.callback(new.close)
             try:
                 new.open(self.routes)
                 is_beside = True
-            except StartError:  # A sound card that takes one stream at a time.
+            except StartError as error:  # Such as from a sound card that takes one stream at a time.
                 is_beside = False
-            if buffer_ms < old.link.buffer_ms and not self._may_shrink(new, seamless=is_beside):
+                if is_shorter and isinstance(error, StallError):
+                    self.choice.reject(time.monotonic(), buffer_ms)
+                    return
+            if is_shorter and not self._may_shrink(new, seamless=is_beside):
                 return
             self._check_routes()
             if self._done.is_set():
@@ -113,10 +133,13 @@ class Keeper:
         old.close()
         new.link.turn["released"] = True  # In case the old streams died first.
         self._earlier_dropouts += old.link.turn["stage"] != ENDED
+
+    def _settle(self) -> None:
         self._done.wait(SETTLING_SECONDS)
-        new.link.forget_lateness()
+        self.streams.link.forget_lateness()
 
     def _may_shrink(self, trial: Streams, *, seamless: bool) -> bool:
+        self._settle()
         start = spoken = time.monotonic()
         while not self._done.wait(TICK_SECONDS):
             now = time.monotonic()

@@ -71,7 +71,7 @@ class Session:
                 stack.enter_context(staying_streams())
             stack.callback(self.keeper.close)
             stack.callback(self.done.set)
-            self.keeper.streams.open(self.routes)
+            self.keeper.open()
             wait: Callable[[float], bool] = self.done.wait
             if server:
                 wait = Changes(server).wait

@@ -8,6 +8,7 @@ from typing import Any
 
 from rtmask.live.devices import Kind
 
+_MONITOR = ".monitor"
 _WORN_PORTS = ("headphone", "headset")
 
 
@@ -23,11 +24,16 @@ def environment(**values: str) -> Iterator[None]:
             del os.environ[name]
 
 
+def _pipewire_properties(added: str) -> str:
+    """For its own ALSA plugin."""
+    properties = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
+    return f"{{ {properties} {added} }}"
+
+
 def staying_streams() -> contextlib.AbstractContextManager[None]:
     """Streams that are opened on PipeWire within the block never move. They end with their device."""
-    properties = os.environ.get("PIPEWIRE_PROPS", "").strip().removeprefix("{").removesuffix("}")
     return environment(
-        PIPEWIRE_PROPS=f"{{ {properties} node.dont-reconnect = true }}",  # For its own ALSA plugin.
+        PIPEWIRE_PROPS=_pipewire_properties("node.dont-reconnect = true"),
         PULSE_PROP=f"{os.environ.get('PULSE_PROP', '')} node.dont-reconnect=true",
     )
 
@@ -35,8 +41,15 @@ def staying_streams() -> contextlib.AbstractContextManager[None]:
 def leading_to(routes: "dict[Kind, Route]", kind: Kind) -> contextlib.AbstractContextManager[None]:
     """A stream of this kind that is opened within the block leads where the routes do, not to the default."""
     names = {kind: route.device.name for kind, route in routes.items() if route.device}
-    variables = {"PULSE_SOURCE": "input", "PULSE_SINK": "output", "PIPEWIRE_NODE": kind}
-    return environment(**{variable: names[key] for variable, key in variables.items() if key in names})
+    values = {
+        "PULSE_SOURCE": names.get("input"),
+        "PULSE_SINK": names.get("output"),
+        "PIPEWIRE_NODE": names.get(kind),
+    }
+    if kind == "input" and names.get(kind, "").endswith(_MONITOR):  # PipeWire has no node of that name.
+        values["PIPEWIRE_NODE"] = names[kind].removesuffix(_MONITOR)
+        values["PIPEWIRE_PROPS"] = _pipewire_properties("stream.capture.sink = true")
+    return environment(**{variable: value for variable, value in values.items() if value})
 
 
 @contextlib.contextmanager

@@ -8,8 +8,6 @@ from rtmask.live.priority import real_time_for_new_threads
 from rtmask.live.relay import Link, Relay, address_of
 from rtmask.live.sound_server import Route, leading_to
 
-ATTEMPTS = 4  # Now and then a new stream dies inside PortAudio.
-
 
 class Streams:
     def __init__(self, relay: Relay, link: Link, devices: dict[Kind, Device]) -> None:
@@ -30,19 +28,16 @@ class Streams:
 
     def open(self, routes: dict[Kind, Route]) -> None:
         """Returns once the streams run steadily."""
-        for attempts_left in reversed(range(ATTEMPTS)):
-            try:
-                with real_time_for_new_threads():
-                    for port in self._ports:
-                        with leading_to(routes, port.device.kind):
-                            port.start()
-                    for port in self._ports:
-                        port.wait_until_steady()
-                break
-            except StartError:
-                self.close()
-                if not attempts_left:
-                    raise
+        try:
+            with real_time_for_new_threads():
+                for port in self._ports:
+                    with leading_to(routes, port.device.kind):
+                        port.start()
+                for port in self._ports:
+                    port.wait_until_steady()
+        except StartError:
+            self.close()
+            raise
         self.link.forget_lateness()
         self.link.state["settled"] = True
 

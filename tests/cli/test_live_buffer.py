@@ -38,6 +38,15 @@ def start_alone(port):
     start(port)
 Port.start = start_alone
 """
+STALLING = """
+from rtmask.live.devices import Port, StallError
+wait = Port.wait_until_steady
+def stall_if_short(port):
+    if port._arguments["latency"] < 0.02:
+        raise StallError(port.device, "it stopped at once")
+    wait(port)
+Port.wait_until_steady = stall_if_short
+"""
 ONE_CLOCK = """
 import rtmask.live.streams
 from rtmask.live.devices import Device
@@ -57,6 +66,11 @@ def test_it_starts_short_and_grows_after_a_dropout(any_server):
     assert first == 5 < second and "48000 Hz" in live.text and " 0 dropouts.\n" not in live.text
 
 
+def test_a_buffer_at_which_the_device_stalls_gives_way_to_a_longer_one(server):
+    live = server.start("live", program=patched(TELLING + STALLING)).wait_for("Size 1: 21 ms.")
+    assert live.finish(signal.SIGINT) == 0
+
+
 def change_size_twice(server, live):
     """The tone must be heard afterwards, through one stream."""
     (server.folder / "long").touch()
@@ -72,8 +86,10 @@ def change_size_twice(server, live):
     assert live.finish(signal.SIGINT) == 0
 
 
-def test_new_streams_stay_on_the_devices_that_it_started_on(any_server):
+@pytest.mark.parametrize("source", ["microphone", "air.monitor"])
+def test_new_streams_stay_on_the_devices_that_it_started_on(any_server, source):
     server = any_server
+    server.choose("source", source)
     server.plug("speakers")
     server.choose("sink", "headphones")
     speakers = server.listen("speakers.monitor")

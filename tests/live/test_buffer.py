@@ -48,6 +48,10 @@ def test_a_call_that_is_a_block_late_counts_only_where_the_server_skips_that_blo
         assert size_ms == (expected_ms if second >= 9 else SIZES_MS[0])
 
 
+def test_a_stall_every_two_minutes_mostly_finds_the_buffer_long_enough():
+    assert len(adapt([7 * (second % 120 == 5) for second in range(3600)])[1]) <= 10  # Of 30 stalls.
+
+
 def test_one_long_stall_costs_little_delay():
     assert adapt([0, 400, *[0] * 60])[0].max() == SIZES_MS[2]
 
