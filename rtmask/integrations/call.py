@@ -94,9 +94,11 @@ class Call:
 
 def listen(stream: Stream, samples: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
     """The masked samples, and for each a confidence: `speech_probability` during a turn, and else 0."""
-    masked, confidences = np.empty_like(samples), np.empty(len(samples), np.float32)
     step = frame_samples(stream.rate) // 2
-    for start in range(0, len(samples), step):
-        masked[start : start + step] = stream.process(samples[start : start + step])
-        confidences[start : start + step] = stream.speech_probability if stream.speaking else 0
+    if len(samples) >= 2 * step:  # A short frame, the usual kind, takes one call.
+        parts = [listen(stream, samples[start : start + step]) for start in range(0, len(samples), step)]
+        masked, confidences = map(np.concatenate, zip(*parts, strict=True))
+        return masked, confidences
+    masked, confidences = stream.process(samples), np.empty(len(samples), np.float32)
+    confidences.fill(stream.speech_probability if stream.speaking else 0)
     return masked, confidences

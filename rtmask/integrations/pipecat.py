@@ -64,7 +64,8 @@ class NoiseFilter(BaseAudioFilter):
         samples = np.frombuffer(audio, np.int16, whole // 2).reshape(-1, self._channels)
         samples, confidences = listen(self._call.stream(self._rate, self._channels), samples)
         masked, model = _Masked(samples.data), self._call.model
-        masked.confidences = confidences.repeat(self._channels)  # A detector takes all audio for mono.
+        # A detector takes all audio for mono.
+        masked.confidences = confidences.repeat(self._channels) if self._channels > 1 else confidences
         masked.model_id, masked.is_net = id(model), model.estimator.name == "net"
         return masked
 
