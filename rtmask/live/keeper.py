@@ -105,6 +105,10 @@ class Keeper:
     def _resize(self, buffer_ms: float) -> None:
         old, new = self.streams, self._new_streams(buffer_ms)
         is_shorter = buffer_ms < old.link.buffer_ms
+        # On PipeWire a trial would be heard, since it shortens the whole graph's cycle.
+        has_trial = is_shorter and not self.choice.skips_cycles
+        if is_shorter and not has_trial and not self._may_shrink(new, seamless=True, running=False):
+            return
         with contextlib.ExitStack() as unused:
             unused.callback(new.close)
             try:
@@ -115,7 +119,7 @@ class Keeper:
                 if is_shorter and isinstance(error, StallError):
                     self.choice.reject(time.monotonic(), buffer_ms)
                     return
-            if is_shorter and not self._may_shrink(new, seamless=is_beside):
+            if has_trial and not self._may_shrink(new, seamless=is_beside, running=is_beside):
                 return
             self._check_routes()
             if self._done.is_set():
@@ -138,16 +142,15 @@ class Keeper:
         self._done.wait(SETTLING_SECONDS)
         self.streams.link.forget_lateness()
 
-    def _may_shrink(self, trial: Streams, *, seamless: bool) -> bool:
+    def _may_shrink(self, trial: Streams, *, seamless: bool, running: bool) -> bool:
+        """Wait for a calm time, and then for a pause. Only a `seamless` change may do without the pause."""
         self._settle()
         start = spoken = time.monotonic()
         while not self._done.wait(TICK_SECONDS):
             now = time.monotonic()
             if trial.news()[1]:
                 self.choice.reject(now, trial.link.buffer_ms)
-            has_died = self.streams.dead_device(TICK_SECONDS) or (
-                seamless and trial.dead_device(TICK_SECONDS)
-            )
+            has_died = self.streams.dead_device(TICK_SECONDS) or (running and trial.dead_device(TICK_SECONDS))
             if self._advice() > trial.link.buffer_ms or has_died:
                 return False
             if self._relay.engine.voice_probability > PAUSE_PROBABILITY:
