@@ -93,3 +93,8 @@ def test_heavy_modules_stay_off_light_paths(program, unwanted):
 
 def test_every_public_name_exists():
     assert all(callable(getattr(rtmask, name)) for name in rtmask.__all__)
+
+
+def test_the_command_line_tells_its_version():
+    told = subprocess.check_output([sys.executable, "-m", "rtmask", "--version"], text=True)
+    assert told == f"rtmask {rtmask.__version__}\n"

@@ -5,8 +5,11 @@ import gc
 import importlib
 import logging
 import sys
+from typing import Annotated
 
 import typer
+
+import rtmask
 
 COMMANDS = (
     "demo",
@@ -44,12 +47,28 @@ def _app(summary: str, modules: dict[str, str]) -> typer.Typer:
     return app
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rtmask {rtmask.__version__}")
+        raise typer.Exit
+
+
+def _own_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     """Run a command. Bad input ends it with one line and a non-zero status."""
     # The collector would walk numba's many objects while they are imported, and again at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     app = _app("Turn down everything that is not the voice.", {name: name for name in COMMANDS})
+    app.callback()(_own_options)
     papers = {paper: f"reproduce_{paper.replace('-', '_')}" for paper in PAPERS}
     app.add_typer(_app("Run a paper's whole experiment.", papers), name="reproduce")
     formats = {"ladspa": "export:ladspa", "library": "export:library"}
