@@ -11,12 +11,12 @@ from rtmask.dsp.bands import mel_edges_hz, triangles
 from rtmask.dsp.frame import CORE_BINS, CORE_RATE_HZ
 
 COMPRESSION = 0.3  # Magnitudes to this power grow about as loudness does.
+COMPLEX_SHARE = 0.25  # Of the spectral error. The rest ignores the phase.
 LEAST_SPECTRAL_ERROR = 3e-4  # These two keep clips that are nearly right from ruling the gradient.
 LEAST_WAVEFORM_ERROR = 2e-4
 FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
 WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
-UPPER_BAND_BINS = 32
 MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
@@ -26,9 +26,6 @@ class LossWeights(NamedTuple):
     envelope: float = 16.0
     first_word: float = 3.0
     lost_speech: float = 0.0
-    complex_share: float = (
-        0.25  # Of the spectral error. The rest ignores the phase, and keeps noise for speech.
-    )
 
 
 @functools.cache
@@ -55,7 +52,7 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = masked.square().sum(2), (masked * clean).sum(2)
 
-    error = (spectral_error(kept_power, clean_power, cross, weights.complex_share) @ bin_weights).mean(0)
+    error = (spectral_error(kept_power, clean_power, cross) @ bin_weights).mean(0)
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
     kept_bands, clean_bands, bands = (part @ third_octaves for part in (kept_power, clean_power, power))
     first_words = (part[:FIRST_WORD_FRAMES].sum((0, 2)) for part in (kept_bands, clean_bands, bands))
@@ -68,27 +65,19 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
     ).mean()
 
 
-def fine_loss(masked: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """The spectral error alone, for spectra at another resolution."""
-    error = spectral_error(dot(masked, masked), dot(clean, clean), dot(masked, clean), weights.complex_share)
-    return weights.spectrum * (error.mean((0, 2)) + LEAST_SPECTRAL_ERROR).log().mean()
-
-
 def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """For a gain on the bins above the core."""
+    """The same two errors, for a gain on the bins above the core."""
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
-    error = spectral_error(kept_power, clean_power, cross, weights.complex_share).mean((0, 2))
+    error = spectral_error(kept_power, clean_power, cross).mean((0, 2))
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
-    bands = (part.unflatten(2, (-1, UPPER_BAND_BINS)).sum(3) for part in (kept_power, clean_power))
     return (
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
-        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-8).log()
-        + weights.lost_speech * _lost_speech(*bands)
+        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-7).log()
     ).mean()
 
 
-def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, complex_share: float) -> Tensor:
+def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor) -> Tensor:
     """Each bin's squared error after compression. `cross` is the two spectra's `dot`.
 
     The complex error is the magnitudes' plus 2 |kept| |clean| (1 - cos(the angle between them)).
@@ -96,7 +85,7 @@ def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor, compl
     kept_power, clean_power = kept_power + 1e-14, clean_power + 1e-14
     kept, clean = ((COMPRESSION / 2 * power.log()).exp() for power in (kept_power, clean_power))
     cosine = cross * clean_power.rsqrt() * kept_power.rsqrt()
-    return torch.addcmul((kept - clean).square(), kept * (2 * complex_share * clean), 1 - cosine)
+    return torch.addcmul((kept - clean).square(), kept * (2 * COMPLEX_SHARE * clean), 1 - cosine)
 
 
 def _lost_speech(kept: Tensor, clean: Tensor) -> Tensor:

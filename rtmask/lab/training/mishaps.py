@@ -11,12 +11,12 @@ from rtmask.dsp.plan import frame_samples
 from rtmask.lab.corpus import Signal
 
 Parts = tuple[Signal, Signal]
-GATE_BLOCKS_PER_SECOND = 125
+_GATE_BLOCKS_PER_SECOND = 125
 
 
 def block_levels_db(signal: Signal, rate: int) -> Signal:
     """The level of every 8 ms."""
-    size = rate // GATE_BLOCKS_PER_SECOND
+    size = rate // _GATE_BLOCKS_PER_SECOND
     blocks = np.pad(signal, (0, -len(signal) % size)).reshape(-1, size)
     return 10 * np.log10(np.einsum("bn,bn->b", blocks, blocks) + np.float32(1e-20))
 
@@ -27,7 +27,7 @@ def gate(
     """A gain for each sample, open from `early` blocks before an open block to `hold` after it."""
     held = np.convolve(is_open, np.ones(early + hold + 1))[early:][: len(is_open)] > 0
     gains = floor ** (1 - scipy.ndimage.uniform_filter1d(held.astype(np.float32), fade))
-    ramp = np.linspace(0, 1, rate // GATE_BLOCKS_PER_SECOND, endpoint=False, dtype=np.float32)
+    ramp = np.linspace(0, 1, rate // _GATE_BLOCKS_PER_SECOND, endpoint=False, dtype=np.float32)
     return (gains[:, None] + np.diff(gains, append=gains[-1])[:, None] * ramp).ravel()[:samples]
 
 

@@ -4,19 +4,16 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.signal
 
 from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, Signal
 from rtmask.lab.mixing import Mixture
-from rtmask.lab.training.mishaps import GATE_BLOCKS_PER_SECOND, block_levels_db, codec, gate, mute, noise_gate
+from rtmask.lab.training.mishaps import block_levels_db, codec, gate, mute, noise_gate
 from rtmask.lab.training.plain_scenes import PlainScenes, rms, shape
-from rtmask.lab.training.synthetic import chirps, crackle, early_part, hiss, room_response, whine
+from rtmask.lab.training.synthetic import chirps, room_response, whine
 from rtmask.lab.training.voices import MANNERS, Singer
 
 MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
 MISHAP_SHARES = {noise_gate: 0.025, mute: 0.015, codec: 0.015}
-ROOM_SHARE = 0.45
-INTERMITTENT_SHARE = 0.25
 _MANY_RECORDINGS, _FEW_RECORDINGS = 50, 5
 _LONG_SAMPLES = 25 * RATE
 _HELD_OUT_SHARE = 0.08
@@ -47,10 +44,7 @@ def _hold_out_every(nth: int, recordings: Sequence[Recording]) -> tuple[list[Rec
 
 
 class Scenes(PlainScenes):
-    """Every voice is speech, however it sounds and wherever it stands, but its late reverberation is noise.
-
-    `rooms` are measured responses.
-    """
+    """Every voice is speech, however it sounds and wherever it stands. `rooms` are measured responses."""
 
     def __init__(
         self,
@@ -66,47 +60,10 @@ class Scenes(PlainScenes):
     def draw(self, seconds: float, snr_db: tuple[float, float] = (-8, 22)) -> Mixture:
         scene = super().draw(seconds, snr_db)
         speech, noise = scene.speech, scene.noise
-        if self._chance(ROOM_SHARE):
-            speech, noise = self._in_room(speech, noise)
         for mishap, share in MISHAP_SHARES.items():
             if self._chance(share):
                 speech, noise = mishap(speech, noise, self.rate, self._rng)
         return Mixture(speech, noise, snr_db=scene.snr_db)
-
-    def _in_room(self, speech: Signal, noise: Signal) -> tuple[Signal, Signal]:
-        response = self._room()
-        if self._chance(0.5):  # A headset, or a phone at the ear.
-            response[0] *= self._rng.uniform(1, 3)
-        response /= np.linalg.norm(response)
-        kept = early_part(response, self.rate)
-        early, late = scipy.signal.fftconvolve(speech[None], np.stack([kept, response - kept]), axes=1)
-        if self._chance(0.4):
-            noise = scipy.signal.fftconvolve(noise, response)[: len(noise)]
-        return early[: len(speech)], noise + late[: len(speech)]
-
-    def _talker_room(self) -> None:
-        """All talkers share the scene's."""
-
-    def _add_pauses(self, speech: Signal) -> None:
-        super()._add_pauses(speech)
-        if self._chance(0.15):  # The noise is heard long before the first word.
-            self._mute(speech, 0, int(self._rng.uniform(0.3, 0.65) * min(len(speech), 6 * self.rate)))
-
-    def _background(self, samples: int, channel_db: np.ndarray) -> Signal:
-        """It may come and go over a faint, steady floor."""
-        rng = self._rng
-        if self.rate > RATE and self._chance(0.5):  # Air and walls take the treble.
-            channel_db = channel_db + np.interp(self._curve_hz, [4000, 16_000], [0, rng.uniform(-35, 0)])
-        noise = super()._background(samples, channel_db)
-        if not self._chance(INTERMITTENT_SHARE):
-            return noise
-        blocks = samples * GATE_BLOCKS_PER_SECOND // self.rate + 1
-        changes = rng.random(blocks) < rng.uniform(0.4, 3) / GATE_BLOCKS_PER_SECOND
-        changes[rng.integers(1, blocks // 4 + 2)] = True
-        noise *= gate(np.cumsum(changes) % 2, self.rate, samples, 0, 0, 1e-3, int(rng.integers(1, 20)))
-        tilt_db = -rng.uniform(0, 7) * np.log2(1 + self._curve_hz / 100)
-        floor = shape(hiss(samples, rng), samples, self._equaliser_db(4) + tilt_db + channel_db, None)
-        return noise + floor * np.float32(10 ** (rng.uniform(-50, -12) / 20) * rms(noise) / rms(floor))
 
     def _voice(self, samples: int, channel_db: np.ndarray) -> Signal:
         """One voice throughout, or turns of 1.5 to 12 s. Later ones may differ in level and channel."""
@@ -137,10 +94,12 @@ class Scenes(PlainScenes):
     def _made_voice(self, samples: int, channel_db: np.ndarray) -> Signal:
         singer = Singer(self._utterance(5 * self.rate // 2), self.rate, self._rng)
         source = MANNERS[self._rng.choice(len(MANNERS), p=MANNER_SHARES)](singer, self._span(samples, 0.17))
-        return shape(source, samples, self._equaliser_db(4) + channel_db, None)
+        return shape(
+            source, samples, self._equaliser_db(4) + channel_db, self._room() if self._chance(0.4) else None
+        )
 
     def _distant_voice(self, samples: int, channel_db: np.ndarray) -> Signal:
-        room = early_part(room_response(self._rng, self.rate, direct_db=(-7, 2)), self.rate)
+        room = room_response(self._rng, self.rate, direct_db=(-7, 2))
         return shape(
             self._utterance(self._span(samples, 0.17)), samples, self._equaliser_db(4) + channel_db, room
         )
@@ -169,7 +128,7 @@ class Scenes(PlainScenes):
     def _noise_layer(self, samples: int) -> Signal:
         if self._chance(0.03 if self.rate == RATE else 0.22):
             return (chirps, whine)[self._rng.integers(2)](samples, self._rng, self.rate)
-        return crackle(samples, self._rng, self.rate) if self._chance(0.06) else super()._noise_layer(samples)
+        return super()._noise_layer(samples)
 
     def _channel_db(self) -> np.ndarray:
         """Much of what is sampled at 48 kHz ends far below 24."""

@@ -71,7 +71,7 @@ def test_the_spectral_error_is_that_of_compressed_spectra():
     kept, clean = torch.randn(2, 2, 50, generator=torch.Generator().manual_seed(0))
     a, b = (z * abs(z) ** -0.7 for z in (torch.complex(*kept), torch.complex(*clean)))
     np.testing.assert_allclose(
-        spectral_error(dot(kept, kept), dot(clean, clean), dot(kept, clean), 0.25),
+        spectral_error(dot(kept, kept), dot(clean, clean), dot(kept, clean)),
         0.75 * (abs(a) - abs(b)) ** 2 + 0.25 * abs(a - b) ** 2,
         atol=1e-5,
     )

@@ -11,14 +11,13 @@ from torch.nn import functional
 
 from rtmask.atomic import replacing
 from rtmask.dsp.frame import BANDS
-from rtmask.lab.training.loss import LossWeights, dot, fine_loss, sound_loss, upper_loss
+from rtmask.lab.training.loss import LossWeights, dot, sound_loss, upper_loss
 from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
-from rtmask.lab.training.net.heard import heard, heard_finely
+from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
-WEIGHTS = LossWeights(spectrum=7.0, waveform=3.0, envelope=12.0, lost_speech=3.0, complex_share=0.45)
-FINE_WEIGHTS = LossWeights(spectrum=6.0, complex_share=0.55)
-UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=2.0)
+WEIGHTS = LossWeights(waveform=3.0, envelope=12.0, lost_speech=3.0)
+UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.0)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
@@ -76,9 +75,7 @@ class Session:
         surprise = functional.binary_cross_entropy_with_logits(
             log_odds[..., : labels.shape[2]], labels, reduction="none"
         ).mean((0, 1))
-        masked = _floored(gain)[:, :, None] * noisy
-        loss = sound_loss(heard(masked), noisy, clean, self.sound_weights)
-        loss = loss + fine_loss(heard_finely(masked), heard_finely(clean), FINE_WEIGHTS)
+        loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, self.sound_weights)
         if batch.upper is not None:
             features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
             gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
