@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 
 hypothesis.settings.register_profile("few", max_examples=3)  # For --hypothesis-profile, where tests are slow.
@@ -15,3 +17,7 @@ def pytest_configure(config):
 
         guards.install()
         config.pluginmanager.register(guards)
+
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)

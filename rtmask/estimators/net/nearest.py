@@ -97,7 +97,7 @@ def remember_caller(caller: Record, frame: Record, network: Record) -> None:
             caller.power[g] = caller.power[g] * FADE_PER_FRAME + 1e-35
 
 
-@kernel
+@inline
 def _decide_caller(plan: Record, frame: Record, memory: Record, weights: Record) -> None:
     update_features(plan, frame, memory.net.inputs)
     recall_caller(memory.caller, memory.net.inputs)
