@@ -106,19 +106,21 @@ def _saved(path: Path, rows: Rows) -> Scores:
         raise ValueError(f"{path} is damaged: delete it, and run again") from error
 
 
-def _stage_rows(label: str, system: System, mixtures: Sequence[Mixture], heard: Sequence[Any]) -> Rows:
+def _ideal_masks(name: str, mixtures: Sequence[Mixture]) -> list[Mask]:
+    recipe = RECIPES[name]
+    return [ideal_mask_on(recipe.grid, one.speech, one.noise, recipe.criterion_db) for one in mixtures]
+
+
+def _stage_rows(label: str, system: System, ideals: Sequence[Mask], heard: Sequence[Any]) -> Rows:
     """`heard` has each mixture's features and observation."""
-    recipe, (features, seen) = RECIPES[system.name], zip(*heard, strict=True)
-    for values, one, mixture in zip(
-        decision_values(system.classifiers, features), seen, mixtures, strict=True
-    ):
-        ideal = ideal_mask_on(recipe.grid, mixture.speech, mixture.noise, recipe.criterion_db)
+    features, seen = zip(*heard, strict=True)
+    for values, one, ideal in zip(decision_values(system.classifiers, features), seen, ideals, strict=True):
         for stage, mask in system.stages(values, one).items():
             yield f"{label}: {stage}", score_mask(mask, ideal)
 
 
 def _first_table_rows(systems: dict[str, System], mixtures: Sequence[Mixture]) -> Rows:
-    """Its four systems share the filterbank's work."""
+    """Its four systems share the filterbank's work, and the ideal masks."""
     for first in range(0, len(mixtures), _BATCH_SENTENCES):
         batch, heard = mixtures[first:][:_BATCH_SENTENCES], defaultdict(list)
         for mixture in batch:
@@ -132,8 +134,9 @@ def _first_table_rows(systems: dict[str, System], mixtures: Sequence[Mixture]) -
             heard["han-wang, clean pitch"].append((clean.features, clean))
             agrees = pitch_agreement(estimated.lags, clean.lags)
             yield "pitch", score_mask(agrees, np.ones_like(agrees))
+        ideals = _ideal_masks("han-wang", batch)
         for label, found in heard.items():
-            yield from _stage_rows(label, systems[label.partition(",")[0]], batch, found)
+            yield from _stage_rows(label, systems[label.partition(",")[0]], ideals, found)
 
 
 def _second_table_rows(systems: dict[str, System], material: Material, condition: Condition) -> Rows:
@@ -143,7 +146,7 @@ def _second_table_rows(systems: dict[str, System], material: Material, condition
         mixtures = material.mixtures(condition, same_stretch)
         heard = [RECIPES["ams-svm"].observe(mixture.noisy, None) for mixture in mixtures]
         for label, name in names.items():
-            yield from _stage_rows(label, systems[name], mixtures, heard)
+            yield from _stage_rows(label, systems[name], _ideal_masks(systems[name].name, mixtures), heard)
 
 
 def _test(folder: Path, systems: dict[str, System], material: Material, condition: Condition) -> Scores:
