@@ -25,7 +25,7 @@ WHOLE_BAND_RATE = 48_000
 class Recording:
     name: str  # The path below its folder, without the suffix.
     samples: Signal
-    whole_band: NDArray[Any] | None = None  # At 48 kHz in half floats, if asked for and the file has it.
+    whole_band: NDArray[Any] | None = None  # At 48 kHz, if asked for and the file has it.
 
 
 Source = str | os.PathLike[str] | Sequence[Recording]
@@ -40,16 +40,19 @@ def mono(audio: NDArray[np.float32]) -> Signal:
 
 
 def load_recording(path: Path, name: str | None = None, whole_band: bool = False) -> Recording:
-    """The file's strongest channel."""
+    """The file's strongest channel. `whole_band` is for hours of audio, and gives half floats that peak at 1."""
     audio, rate = read_audio(path)
     if not np.isfinite(peak := np.abs(audio).max(initial=0)):
         raise ValueError(f"{path} holds samples that are not numbers: remove it")
     if not peak:
         raise ValueError(f"{path} is silent: remove it")
-    samples, whole = mono(audio), None
-    if whole_band and rate > 2 * RATE:
-        whole = (soxr.resample(samples, rate, WHOLE_BAND_RATE) / peak).astype(np.float16)
-    return Recording(name or path.stem, to_core_rate(samples, rate), whole)
+    name, samples = name or path.stem, mono(audio)
+    if not whole_band:
+        return Recording(name, to_core_rate(samples, rate))
+    whole = (
+        soxr.resample(samples / peak, rate, WHOLE_BAND_RATE).astype(np.float16) if rate > 2 * RATE else None
+    )
+    return Recording(name, to_core_rate(samples / peak, rate).astype(np.float16), whole)
 
 
 def load_folder(

@@ -78,7 +78,6 @@ def remember_caller(caller: Record, frame: Record, network: Record) -> None:
         caller.heard_frames = min(caller.heard_frames + 1, MEAN_FRAMES - DOUBT_FRAMES)
         caller.absent_frames *= ABSENCE_KEPT
         share = 1 / (caller.heard_frames + DOUBT_FRAMES)
-        caller.nearness += share * (frame.band_probability[NEARNESS_OUTPUT] - caller.nearness)
         for g in range(GROUPS):
             kept = 0.0
             for b in range(g * GROUP_BANDS, (g + 1) * GROUP_BANDS):
@@ -88,6 +87,9 @@ def remember_caller(caller: Record, frame: Record, network: Record) -> None:
         limit = min(MOST_RISE / rise, 1) if caller.heard_frames > DOUBT_FRAMES else 1
         for g in lanes(GROUPS):
             caller.power[g] += share * (limit * caller.kept_power[g] - caller.power[g])
+        # Weighed by power, so that a bystander who slips through does not make the caller seem far.
+        share *= limit * _sum(caller.kept_power) / _sum(caller.power)
+        caller.nearness += share * (frame.band_probability[NEARNESS_OUTPUT] - caller.nearness)
     elif caller.absent_frames < HOLD_FRAMES:
         caller.absent_frames += 1
     else:  # The offsets keep these from the denormals.

@@ -16,15 +16,13 @@ from rtmask.estimators.interface import Model
 from rtmask.kernels.memory import allocate
 from rtmask.lab.corpus import Signal
 from rtmask.lab.training.examples import draw_example, draw_first_word, stack
-from rtmask.lab.training.loss import LossWeights, dot, sound_loss
+from rtmask.lab.training.loss import LossWeights, frame_loss, sound_loss
 from rtmask.lab.training.scenes import Scenes
 from rtmask.options import Options
 from rtmask.progress import Progress, no_progress
 
 DELAYS_MS = [32, 32, 32, 8]  # Of a batch's clips.
-WEIGHTS = LossWeights(first_word=0.0)
-LOST_VOICE_WEIGHT, LEFT_NOISE_WEIGHT = 10.0, 2.0
-AFFORDABLE_NEPERS = 0.2
+WEIGHTS = LossWeights(first_word=0.0, lost_voice=10.0, left_noise=2.0)
 VOICE_WEIGHT = 2.0
 POOLED_BATCHES = 150
 USES_PER_BATCH = 3
@@ -49,19 +47,6 @@ def apply_rule(rule: dict[str, torch.Tensor], cues: torch.Tensor) -> tuple[torch
     hinges = torch.baddbmm(offsets, rule["bin_weights"].expand(len(cues), -1, -1), bin_cues).relu_()
     log_odds = torch.bmm(rule["hinge_weights"].expand(len(cues), 1, -1), hinges)[:, 0] + rule["bin_bias"]
     return torch.sigmoid(log_odds), voice_hinges @ rule["voice_weights"]
-
-
-def _frame_loss(masked: torch.Tensor, noisy: torch.Tensor, clean: torch.Tensor, floor: float) -> torch.Tensor:
-    """What the ear minds at any level, and a loss over whole clips overlooks.
-
-    A frame in which the voice leads must keep its level, be it a whisper or a word's start. A pause in which
-    the noise is no louder than usual must lie on the floor.
-    """
-    kept, voice, noise = (dot(part, part).sum(2) + 1e-9 for part in (masked, clean, noisy - clean))
-    lost_voice = ((voice / kept).log() - AFFORDABLE_NEPERS).relu() * (voice > noise)
-    is_pause = (voice < 0.03 * noise) & (noise < 2 * noise.quantile(0.2, 0))
-    left_noise = (kept / (floor**2 * noise)).log().relu() * is_pause
-    return LOST_VOICE_WEIGHT * lost_voice.mean() + LEFT_NOISE_WEIGHT * left_noise.mean()
 
 
 def _examples(model: Model, scenes: Scenes, rng: np.random.Generator) -> Iterator[list[torch.Tensor]]:
@@ -99,7 +84,7 @@ def fit_gain_rule(
         masked = gain[:, :, None] * noisy
         # The target keeps the noise at the floor, so that it is left even, and does not twinkle.
         loss = sound_loss(masked, noisy, torch.lerp(clean, noisy, floor), WEIGHTS)
-        loss += _frame_loss(masked, noisy, clean, floor)
+        loss += frame_loss(masked, noisy, clean, floor, WEIGHTS)
         loss += VOICE_WEIGHT * functional.binary_cross_entropy_with_logits(
             voice, labels[..., BANDS].flatten()
         )

@@ -17,6 +17,7 @@ LEAST_WAVEFORM_ERROR = 2e-4
 FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
 WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
+AFFORDABLE_NEPERS = 0.2
 MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
@@ -26,6 +27,8 @@ class LossWeights(NamedTuple):
     envelope: float = 16.0
     first_word: float = 3.0
     lost_speech: float = 0.0
+    lost_voice: float = 0.0
+    left_noise: float = 0.0
 
 
 @functools.cache
@@ -63,6 +66,21 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
         + weights.lost_speech * _lost_speech(kept_power @ mel_bands, clean_power @ mel_bands)
         + weights.first_word * _first_word_loss(*first_words)
     ).mean()
+
+
+def frame_loss(masked: Tensor, noisy: Tensor, clean: Tensor, floor: float, weights: LossWeights) -> Tensor:
+    """What the ear minds at any level, and a loss over whole clips overlooks.
+
+    A frame in which the voice leads must keep its level, be it a whisper or a word's start. A pause in which
+    the noise is no louder than usual must lie on the floor.
+    """
+    kept, voice, noise = (
+        torch.linalg.vector_norm(part, dim=(2, 3)) ** 2 + 1e-9 for part in (masked, clean, noisy - clean)
+    )
+    lost_voice = ((voice / kept).log() - AFFORDABLE_NEPERS).relu() * (voice > noise)
+    is_pause = (voice < 0.03 * noise) & (noise < 2 * noise.quantile(0.2, 0))
+    left_noise = (kept / (floor**2 * noise)).log().relu() * is_pause
+    return weights.lost_voice * lost_voice.mean() + weights.left_noise * left_noise.mean()
 
 
 def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:

@@ -115,15 +115,19 @@ class Scenes(PlainScenes):
     def _room(self) -> Signal:
         if not self._rooms or self._chance(0.5):
             return super()._room()
-        response = self._rooms[int(self._rng.integers(len(self._rooms)))].samples.astype(np.float32)
-        response = response[max(np.abs(response).argmax() - self.rate // 1000, 0) :][: self.rate]
-        # Most are of large rooms, from far away. Damping and more direct sound bring them to a call's.
-        response *= np.exp(
-            np.arange(len(response), dtype=np.float32) * (-self._rng.uniform(3, 20) / self.rate)
-        )
+        response = self._measured_room(self._rng.uniform(3, 20))
+        # Most were measured from far away.
         response *= np.float32(10 ** (self._rng.uniform(-14, 3) / 20) / np.linalg.norm(response))
         response[0] += 1
         return response
+
+    def _measured_room(self, damping_per_second: float) -> Signal:
+        """Most are large. Damping brings them to a home's or an office's."""
+        response = self._rooms[int(self._rng.integers(len(self._rooms)))].samples.astype(np.float32)
+        response = response[max(np.abs(response).argmax() - self.rate // 1000, 0) :][: self.rate]
+        return response * np.exp(
+            np.arange(len(response), dtype=np.float32) * (-damping_per_second / self.rate)
+        )
 
     def _noise_layer(self, samples: int) -> Signal:
         if self._chance(0.03 if self.rate == RATE else 0.22):

@@ -1,10 +1,12 @@
 """Random rooms, and kinds of noise that recordings cover thinly."""
 
 import numpy as np
+import scipy.signal
 
 from rtmask.lab.corpus import RATE, Signal
 
 _DECAY_60_DB = np.log(1000)
+_SOUND_METRES_PER_SECOND = 343
 
 
 def room_response(
@@ -21,6 +23,24 @@ def room_response(
     response *= 10 ** (-direct_to_reverberant_db / 20) / np.linalg.norm(response)
     response[0] = 1
     return response
+
+
+def small_room_response(rng: np.random.Generator, rate: int = RATE) -> Signal:
+    """An office or a living room. Echoes start sparse and thicken, and the treble dies first."""
+    reverberation_s, cubic_metres = np.exp(rng.uniform(np.log([0.18, 25]), np.log([0.7, 250])))
+    seconds = np.arange(int(reverberation_s * rate)) / rate
+    metres = rng.uniform(1, 3) + _SOUND_METRES_PER_SECOND * seconds
+    # One image of the talker lies in each room's volume of space.
+    density = np.minimum(4 * np.pi * metres**2 * _SOUND_METRES_PER_SECOND / (cubic_metres * rate), 1)
+    echoes = (
+        rng.normal(0.7 * (1 - density) ** 20, 0.7) * (rng.random(len(seconds)) < density) / np.sqrt(density)
+    )
+    bass = scipy.signal.lfilter(*scipy.signal.butter(1, rng.uniform(700, 5000), fs=rate), echoes)
+    decay = np.exp(-_DECAY_60_DB * seconds / reverberation_s)
+    response = bass * decay + rng.uniform(0.3, 1) * (echoes - bass) * decay ** rng.uniform(1, 1.7)
+    response *= 10 ** (-rng.uniform(-3, 14) / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return response.astype(np.float32)
 
 
 def hiss(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:

@@ -70,7 +70,7 @@ class Singer:
         """Higher, slower, brighter and rougher; at the extreme, a scream."""
         rng, frames, scream = self._rng, self._frames(samples), self._rng.random() < 0.3
         places = self._slowed(frames, rng.uniform(3, 12) if scream else rng.uniform(1, 2.5))
-        pitch_hz = self._between(*((400, 1300) if scream else (190, 480))) * np.exp(
+        pitch_hz = self._between(*((400, 1700) if scream else (190, 480))) * np.exp(
             self._wander(frames, 15, 0.13)
         )
         bright = rng.uniform(0.5, 1.6) * np.log(np.clip(self._hz, 300, 2500) / 300)

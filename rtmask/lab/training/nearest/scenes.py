@@ -12,7 +12,7 @@ from rtmask.lab.mixing import Mixture
 from rtmask.lab.training.mishaps import block_levels_db
 from rtmask.lab.training.plain_scenes import rms, shape
 from rtmask.lab.training.scenes import MISHAP_SHARES, Scenes
-from rtmask.lab.training.synthetic import room_response
+from rtmask.lab.training.synthetic import room_response, small_room_response
 from rtmask.lab.training.voices import MANNERS, Singer
 
 # Distance is told as the ratio of direct to reverberant sound.
@@ -20,8 +20,12 @@ DRY_DB = 40.0
 NEAR_DB = (9, 25)
 FAR_DB = (-11, 9)
 FAR_CALLER_SHARE = 0.27
-BYSTANDER_SHARES = {"near": 0.78, "far": 0.3}  # Of the calls, by where the caller is.
-BYSTANDER_DOWN_DB = {"near": (8, 26), "far": (16, 28)}
+BYSTANDER_DB = (-11, 5, 10)  # The least, the likeliest and the most.
+BYSTANDER_SHARES = {"near": 0.78, "far": 0.35}  # Of the calls, by where the caller is.
+# A bystander who sounds as close as the caller must be further down than the caller's softer words.
+CLOSER_BY_DB, LEAST_DOWN_DB, MOST_DOWN_DB = (2, 7), (16, 8), 28
+GUEST_SHARE = 0.45
+CALLER_SECONDS = 4  # Recordings may join many talkers, so a caller mostly repeats one short stretch.
 SNAP_SECONDS = 0.2
 
 
@@ -36,6 +40,14 @@ class Call(Mixture):
     nearness: Signal  # For every 16 ms: from 0 if the voice that is heard is far, to 1. With none, 0.5.
 
 
+class Talker(NamedTuple):
+    room: Signal
+    direct_db: float
+    channel_db: np.ndarray
+    made_share: float  # Of the turns: sung, whispered, shouted or laughed.
+    source_samples: int
+
+
 class BystanderScenes(Scenes):
     """The speech is the nearest voice so far: until the caller's first word, that is the bystander's."""
 
@@ -44,20 +56,22 @@ class BystanderScenes(Scenes):
         place = "far" if self._chance(FAR_CALLER_SHARE) else "near"
         direct_db = rng.uniform(*(FAR_DB if place == "far" else NEAR_DB))
         direct_db = DRY_DB if place == "near" and self._chance(0.4) else direct_db
+        source_samples = CALLER_SECONDS * self.rate if self._chance(0.8) else samples
+        caller = Talker(self._any_room(), direct_db, channel_db, 0.15, source_samples)
         turns = self._caller_turns(samples, direct_db)
         # Whoever is as loud as the caller is kept, however they sound: a guest, or the caller's own shout.
-        guests = [turn for turn in turns[1:] if turn.level_db > -4 and self._chance(0.35)]
-        turns = [turn for turn in turns if turn not in guests]
-        speech, first_word = self._talk(samples, turns, channel_db, direct_db, made_share=0.13)
+        guests = [turn for turn in turns[1:] if turn.level_db > -4 and self._chance(GUEST_SHARE)]
+        speech, first_word = self._talk(samples, [turn for turn in turns if turn not in guests], caller)
         voices, snr = [(speech, direct_db)], rng.uniform(*snr_db)
         if guests:
-            guest_db = rng.uniform(-5, NEAR_DB[1])
-            voices.append((self._talk(samples, guests, channel_db, guest_db, made_share=0.6)[0], guest_db))
+            own_db = channel_db + (self._channel_db() if self._chance(0.6) else 0)
+            guest = Talker(self._any_room(), rng.uniform(-8, NEAR_DB[1]), own_db, 0.7, source_samples)
+            voices.append((self._talk(samples, guests, guest)[0], guest.direct_db))
             speech = speech + voices[-1][0]
         noise = self.background(samples, channel_db) * np.float32(10 ** (-snr / 20))
         others = np.zeros(samples, np.float32)
-        for _ in range(self._chance(BYSTANDER_SHARES[place]) * (1 + self._chance(0.2))):
-            voices.append(self._bystander(samples, first_word, channel_db, BYSTANDER_DOWN_DB[place]))
+        for _ in range(self._chance(BYSTANDER_SHARES[place]) * (1 + self._chance(0.15))):
+            voices.append(self._bystander(samples, first_word, caller))
             others += voices[-1][0]
         nearness = self._nearness(voices, noise)
         has_called = np.clip((np.arange(samples, dtype=np.float32) - first_word) / (0.1 * self.rate), 0, 1)
@@ -95,16 +109,15 @@ class BystanderScenes(Scenes):
                 level_db = rng.uniform(-30, -14)
             else:
                 level_db = rng.uniform(3, 14) if kind > 0.9 else rng.normal(0, 2)
-            turns.append(Turn(start, start + self._seconds(0.4, 3.5), level_db))
+            turns.append(Turn(start, start + self._seconds(0.5, 3.5 if level_db < -4 else 6), level_db))
         return turns
 
-    def _bystander(
-        self, samples: int, first_word: int, channel_db: np.ndarray, down_db: tuple[float, float]
-    ) -> tuple[Signal, float]:
+    def _bystander(self, samples: int, first_word: int, caller: Talker) -> tuple[Signal, float]:
         """A television that never stops or a colleague who does, and its ratio of direct sound."""
         rng, is_television = self._rng, self._chance(0.45)
-        direct_db = rng.uniform(*FAR_DB)
-        level_db = -rng.uniform(down_db[0] + 0.6 * max(direct_db, 0), down_db[1])
+        direct_db, channel_db = rng.triangular(*BYSTANDER_DB), caller.channel_db
+        least_db = np.interp(caller.direct_db - max(direct_db, 0), CLOSER_BY_DB, LEAST_DOWN_DB)
+        level_db = -rng.triangular(least_db, least_db, MOST_DOWN_DB)
         start = 0 if self._chance(0.35) else min(first_word + self._seconds(0.3, 6), samples * 2 // 3)
         turns = [Turn(start, samples)] if is_television else []
         while not is_television and start < samples:
@@ -112,17 +125,20 @@ class BystanderScenes(Scenes):
             start = turns[-1].stop + self._seconds(0.3, 4)
         if is_television and self._chance(0.5):  # A small loudspeaker.
             channel_db = channel_db - 10 * np.log10(1 + (rng.uniform(80, 400) / (self._curve_hz + 1)) ** 4)
-        voice = self._talk(samples, turns, channel_db, direct_db, made_share=0.05)[0]
+        room = caller.room if self._chance(0.5) else self._any_room()
+        voice = self._talk(samples, turns, Talker(room, direct_db, channel_db, 0.03, samples))[0]
         return voice * np.float32(10 ** (level_db / 20)), direct_db
 
-    def _talk(
-        self, samples: int, turns: list[Turn], channel_db: np.ndarray, direct_db: float, made_share: float
-    ) -> tuple[Signal, int]:
+    def _talk(self, samples: int, turns: list[Turn], talker: Talker) -> tuple[Signal, int]:
         """One talker's turns in a room, with 0 dB at unit power, and the sample at which they start."""
         rng, dry = self._rng, np.zeros(samples, np.float32)
-        curve_db = self._equaliser_db(3) + channel_db
-        words = shape(self._utterance(self._span(samples, 0.17 * self._chance(0.7))), samples, curve_db, None)
+        curve_db, own = self._equaliser_db(3) + talker.channel_db, min(talker.source_samples, samples)
+        words = shape(self._utterance(self._span(own, 0.17 * self._chance(0.7))), own, curve_db, None)
         words /= np.float32(rms(words))
+        if own < samples:
+            self._mute(words, 0, 0)
+            self._mute(words, own, own)
+            words = np.resize(words, samples)
         levels_db, starts = block_levels_db(words, self.rate), []
         for turn in turns:
             start, stop = (self._between_words(edge, levels_db, samples) for edge in turn[:2])
@@ -130,7 +146,7 @@ class BystanderScenes(Scenes):
             if (length := stop - start) < self.rate // 10:
                 continue
             part = words[start:stop].copy()
-            if length < 8 * self.rate and self._chance(made_share):
+            if length < 8 * self.rate and self._chance(talker.made_share):
                 singer = Singer(self._utterance(5 * self.rate // 2), self.rate, rng)
                 part = shape(MANNERS[rng.integers(len(MANNERS))](singer, length), length, curve_db, None)
                 part /= np.float32(rms(part))
@@ -140,9 +156,9 @@ class BystanderScenes(Scenes):
             if start:
                 self._mute(part, 0, 0)
             dry[start:stop] = part
-        if direct_db >= DRY_DB:
+        if talker.direct_db >= DRY_DB:
             return dry, starts[0]
-        wet = scipy.signal.oaconvolve(dry, self._room_at(direct_db))[:samples]
+        wet = scipy.signal.oaconvolve(dry, self._at_distance(talker))[:samples]
         return wet * np.float32(rms(dry) / rms(wet)), starts[0]
 
     def _between_words(self, sample: int, levels_db: Signal, samples: int) -> int:
@@ -153,20 +169,19 @@ class BystanderScenes(Scenes):
         first = int(max(sample - reach, 0) / block)
         return int((first + levels_db[first : int((sample + reach) / block)].argmin()) * block)
 
-    def _room_at(self, direct_db: float) -> Signal:
-        """A measured or a simulated room, with this much direct sound."""
-        rng, early = self._rng, self.rate // 400
-        if self._rooms and self._chance(0.6):
-            response = self._rooms[int(rng.integers(len(self._rooms)))].samples.astype(np.float32)
-            response = response[max(np.abs(response).argmax() - self.rate // 1000, 0) :][: self.rate]
-            # Most are of large rooms. Damping brings them to a home's or an office's.
-            response *= np.exp(np.arange(len(response), dtype=np.float32) * (-rng.uniform(0, 18) / self.rate))
-        else:
-            response = room_response(rng, self.rate)
-        direct, tail = response[:early], response[early:]
+    def _any_room(self) -> Signal:
+        rng = self._rng
+        if not self._rooms or self._chance(0.6):
+            return (small_room_response if self._chance(0.75) else room_response)(rng, self.rate)
+        return self._measured_room(rng.uniform(0, 18))
+
+    def _at_distance(self, talker: Talker) -> Signal:
+        """The talker's room, with their share of direct sound."""
+        early = self.rate // 400
+        direct, tail = talker.room[:early], talker.room[early:]
         if self._chance(0.5):
             direct = np.eye(1, early, dtype=np.float32)[0]
-        scale = 10 ** (-direct_db / 20) * np.linalg.norm(direct) / (np.linalg.norm(tail) + 1e-9)
+        scale = 10 ** (-talker.direct_db / 20) * np.linalg.norm(direct) / (np.linalg.norm(tail) + 1e-9)
         return np.concatenate([direct, np.float32(scale) * tail])
 
     def _nearness(self, voices: list[tuple[Signal, float]], noise: Signal) -> Signal:

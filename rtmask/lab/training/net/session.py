@@ -11,14 +11,15 @@ from torch.nn import functional
 
 from rtmask.atomic import replacing
 from rtmask.dsp.frame import BANDS
-from rtmask.lab.training.loss import LossWeights, dot, sound_loss, upper_loss
+from rtmask.lab.training.loss import LossWeights, dot, frame_loss, sound_loss, upper_loss
 from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
-WEIGHTS = LossWeights(waveform=3.0, envelope=12.0, lost_speech=3.0)
+WEIGHTS = LossWeights(waveform=3.0, envelope=12.0, lost_speech=3.0, lost_voice=6.0, left_noise=0.5)
 UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.0)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
+PAUSE_GAIN = 0.02
 MASK_WEIGHT = 2.0
 VOICE_WEIGHT = 0.8
 WARM_UP_STEPS = 100
@@ -75,7 +76,9 @@ class Session:
         surprise = functional.binary_cross_entropy_with_logits(
             log_odds[..., : labels.shape[2]], labels, reduction="none"
         ).mean((0, 1))
-        loss = sound_loss(heard(_floored(gain)[:, :, None] * noisy), noisy, clean, self.sound_weights)
+        masked = heard(_floored(gain)[:, :, None] * noisy)
+        loss = sound_loss(masked, noisy, clean, self.sound_weights)
+        loss = loss + frame_loss(masked, noisy, clean, PAUSE_GAIN, self.sound_weights)
         if batch.upper is not None:
             features, noisy, clean = (torch.as_tensor(part, device=self.device) for part in batch.upper)
             gain = self.network.upper_gain(features, context[:, :WHOLE_BAND_CLIPS], self.upper_state)
