@@ -40,7 +40,7 @@ def mono(audio: NDArray[np.float32]) -> Signal:
 
 
 def load_recording(path: Path, name: str | None = None, whole_band: bool = False) -> Recording:
-    """The file's strongest channel. `whole_band` is for hours of audio, and gives half floats that peak at 1."""
+    """The file's strongest channel. `whole_band`, being for hours of audio, gives half floats."""
     audio, rate = read_audio(path)
     if not np.isfinite(peak := np.abs(audio).max(initial=0)):
         raise ValueError(f"{path} holds samples that are not numbers: remove it")

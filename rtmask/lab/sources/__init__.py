@@ -22,7 +22,7 @@ from rtmask.lab.sources.screening import clean_speech, is_whole_band, levelled
 from rtmask.progress import Progress, no_progress
 
 SOURCES = Path(__file__).with_name("sources.tsv")
-# Clips are joined into recordings of this length. Training draws short ones more often for their length.
+# Clips are joined, and speech is cut, to this length. Training draws short ones more often for their length.
 JOINED_SECONDS = {"speech": 90, "voices": 8, "noise": 720, "rooms": 0}
 LONGEST_CLIP_SECONDS = {"speech": 300, "voices": 60, "noise": 90, "rooms": 2}
 
@@ -124,8 +124,10 @@ def _write(row: Collection, clips: Iterable[Clip], out: Path) -> float:
 
     def flush(held_out: bool, rate: int, label: str = "") -> None:
         folders[held_out].mkdir(parents=True, exist_ok=True)
-        path = folders[held_out] / f"{next(numbers):04}{label}.wav"
-        soundfile.write(path, np.concatenate(waiting.pop((held_out, rate))), rate, "PCM_16")
+        joined = np.concatenate(waiting.pop((held_out, rate)))
+        pieces = len(joined) // (JOINED_SECONDS["speech"] * rate) if row.kind == "speech" else 1
+        for piece in np.array_split(joined, max(pieces, 1)):
+            soundfile.write(folders[held_out] / f"{next(numbers):04}{label}.wav", piece, rate, "PCM_16")
 
     for name, samples, rate in clips:
         kept, rate = _screened(row.kind, samples, rate)

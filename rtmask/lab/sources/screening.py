@@ -1,8 +1,9 @@
-"""Which clips are good enough to be targets, and the removal of their own faint noise."""
+"""Which clips are good enough to be targets, and the removal of their own noise."""
 
 import numpy as np
 import scipy.ndimage
 import scipy.signal
+from numpy.typing import NDArray
 
 from rtmask.dsp.plan import frame_samples
 from rtmask.lab.corpus import Signal
@@ -18,6 +19,9 @@ SUBTRACTION_ENDS_HZ = (6000, 10_000)  # Above, it would take a vowel's faint tre
 LEAST_GAIN = 0.05
 MARGIN_FRAMES = 12  # Of silence that is left on either side.
 RMS = 0.05
+VOWEL_BINS, VOWEL_RANGE_DB = slice(5, 40), 24  # 150 to 1250 Hz.
+VOWEL_FRAMES, CLOSURE_FRAMES = 4, 7
+ONSET_FRAMES, CODA_FRAMES = 16, 24  # The longest clusters of consonants.
 
 
 def is_whole_band(samples: Signal, rate: int) -> bool:
@@ -30,8 +34,21 @@ def levelled(samples: Signal) -> Signal:
     return samples * np.float32(min(RMS / (samples.std() + 1e-20), 0.98 / np.abs(samples).max()))
 
 
+def _widened(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.bool_]:
+    return np.convolve(flags, np.ones(before + after + 1))[before:][: len(flags)] > 0
+
+
+def _words(power: Signal, loud: float, floor: float) -> NDArray[np.bool_]:
+    """The frames that join on to a vowel. What stands alone is a breath, a bump or the mouse's click."""
+    levels = power.sum(axis=0)
+    is_strong = power[VOWEL_BINS].sum(axis=0) > 10 ** (-VOWEL_RANGE_DB / 10) * loud
+    vowels = scipy.ndimage.binary_opening(is_strong, np.ones(VOWEL_FRAMES))
+    sounds = _widened(levels > max(1e-5 * loud, 3 * floor), CLOSURE_FRAMES // 2, CLOSURE_FRAMES // 2 + 1)
+    return scipy.ndimage.binary_propagation(vowels, mask=sounds & _widened(vowels, ONSET_FRAMES, CODA_FRAMES))
+
+
 def clean_speech(samples: Signal, rate: int) -> Signal | None:
-    """Trimmed, with no rumble, and with its floor subtracted. None if it is noisy or clipped."""
+    """The words alone, with no rumble, and with the floor subtracted. None if it is noisy or clipped."""
     frame = frame_samples(rate)
     if len(samples) < 8 * frame or np.mean(np.abs(samples) > 0.98) > MOST_CLIPPED_SHARE:
         return None
@@ -48,6 +65,9 @@ def clean_speech(samples: Signal, rate: int) -> Signal | None:
     floor *= np.interp(np.arange(len(floor)) * rate / frame, SUBTRACTION_ENDS_HZ, (1, 0))[:, None]
     smooth = scipy.ndimage.convolve(power, np.full((3, 3), 1 / 9))
     spectra *= np.clip(1 - OVERSUBTRACTION * floor / (smooth + np.float32(1e-30)), LEAST_GAIN, 1)
-    first, last = np.flatnonzero(levels > 1e-3 * loud)[[0, -1]]
+    if not (words := _words(power, loud, levels[quiet].mean())).any():
+        return None
+    spectra *= 1e-3 ** (1 - scipy.ndimage.uniform_filter1d(_widened(words, 2, 2).astype(np.float32), 5))
+    first, last = np.flatnonzero(words & (levels > 1e-3 * loud))[[0, -1]]
     kept = spectra[:, max(first - MARGIN_FRAMES, 0) : last + MARGIN_FRAMES]
     return scipy.signal.istft(kept)[1]

@@ -18,6 +18,7 @@ FIRST_WORD_FRAMES = 31
 ENVELOPE_FRAMES = 24  # 384 ms, as in STOI.
 WEAKEST_SPEECH = 3e-3  # Of the mean band's power. What is weaker is not missed.
 AFFORDABLE_NEPERS = 0.2
+UPPER_BAND_BINS = 32
 MEL_FILTERS = triangles(mel_edges_hz(), np.arange(CORE_BINS) * CORE_RATE_HZ / (2 * CORE_BINS))
 
 
@@ -84,14 +85,16 @@ def frame_loss(masked: Tensor, noisy: Tensor, clean: Tensor, floor: float, weigh
 
 
 def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """The same two errors, for a gain on the bins above the core."""
+    """For a gain on the bins above the core."""
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
     error = spectral_error(kept_power, clean_power, cross).mean((0, 2))
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
+    bands = (part.unflatten(2, (-1, UPPER_BAND_BINS)).sum(3) for part in (kept_power, clean_power))
     return (
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
-        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-7).log()
+        + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-8).log()
+        + weights.lost_speech * _lost_speech(*bands)
     ).mean()
 
 

@@ -1,4 +1,4 @@
-"""What equipment does to a call before it arrives. Each takes and returns the speech and the noise."""
+"""What equipment and hands do to a call. Each takes and returns the speech and the noise."""
 
 import io
 
@@ -47,6 +47,35 @@ def mute(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> 
     return speech * gain, noise * gain + (1 - gain) * last_bit * rng.integers(-1, 2, len(gain)).astype(
         np.float32
     )
+
+
+def late_start(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """A device or a decoder opens with near silence, after which the noise must not pass for a word."""
+    opens = rng.uniform(0.01, 0.15) * rate
+    ramp = np.interp(
+        np.arange(rate // 5), [opens, opens + rng.uniform(1, 0.04 * rate)], [rng.uniform(-5, -1), 0]
+    )
+    gain = np.r_[10**ramp, np.ones(len(speech))].astype(np.float32)[: len(speech)]
+    return speech * gain, noise * gain
+
+
+def knocks(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """A few clicks and bumps near the microphone, which are as loud in a quiet room as in a noisy one."""
+    seconds, noise = np.arange(rate // 5, dtype=np.float32) / rate, noise.copy()
+    log_hz, loudness = np.log(np.fft.rfftfreq(len(seconds), 1 / rate) + 40), speech.std()
+    for _ in range(1 + rng.poisson(0.6 * len(noise) / rate)):
+        knots = rng.normal(0, 0.7, 14) - rng.uniform(-0.15, 0.6) * np.arange(14)
+        colour = np.exp(np.interp(log_hz, np.linspace(np.log(40), np.log(24_000), 14), knots))
+        knock = np.fft.irfft(colour * np.exp(2j * np.pi * rng.random(len(colour))), len(seconds))
+        echo = 0.2 * rng.random() ** 2 * np.exp(-rng.uniform(20, 50) * seconds)
+        knock *= (np.exp(-30 * 20 ** rng.random() * seconds) + echo) * np.minimum(seconds / 0.001, 1)
+        knock *= loudness * 10 ** (rng.uniform(-30, 6) / 20) / knock[: rate // 50].std()
+        start = rng.integers(len(noise) if rng.random() < 0.85 else min(len(noise), rate // 3))
+        for _ in range(rng.integers(1, 4)):  # A button goes down and up.
+            heard = noise[start : start + len(knock)]
+            heard += rng.uniform(0.3, 1) * knock[: len(heard)]
+            start += int(rng.uniform(0.03, 0.25) * rate)
+    return speech, noise
 
 
 def codec(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:

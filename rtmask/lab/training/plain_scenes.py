@@ -63,7 +63,7 @@ class PlainScenes:
         source = self._utterance(self._span(samples, spread))
         # Speech codecs dull the treble, so it is lifted more often than cut.
         treble_db = np.interp(self._curve_hz, [3000, 5000], [0, rng.uniform(-1, 5)])
-        room = self._room() if self._chance(0.2) else None
+        room = self._talker_room()
         return shape(source, samples, self._equaliser_db(3) + treble_db + channel_db, room)
 
     def _utterance(self, samples: int) -> Signal:
@@ -74,6 +74,9 @@ class PlainScenes:
 
     def _room(self) -> Signal:
         return room_response(self._rng, self.rate)
+
+    def _talker_room(self) -> Signal | None:
+        return self._room() if self._chance(0.2) else None
 
     def _mute(self, signal: Signal, start: int, stop: int) -> None:
         """Silence a stretch, with fades of 20 ms outside it."""

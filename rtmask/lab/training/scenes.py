@@ -4,16 +4,25 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.signal
 
 from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, Signal
 from rtmask.lab.mixing import Mixture
-from rtmask.lab.training.mishaps import block_levels_db, codec, gate, mute, noise_gate
+from rtmask.lab.training.mishaps import block_levels_db, codec, gate, knocks, late_start, mute, noise_gate
 from rtmask.lab.training.plain_scenes import PlainScenes, rms, shape
-from rtmask.lab.training.synthetic import chirps, room_response, whine
+from rtmask.lab.training.synthetic import (
+    chirps,
+    crackle,
+    early_part,
+    room_response,
+    small_room_response,
+    whine,
+)
 from rtmask.lab.training.voices import MANNERS, Singer
 
 MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
-MISHAP_SHARES = {noise_gate: 0.025, mute: 0.015, codec: 0.015}
+MISHAP_SHARES = {knocks: 0.3, noise_gate: 0.025, mute: 0.015, late_start: 0.2, codec: 0.015}
+DRIED_SHARE = 0.3
 _MANY_RECORDINGS, _FEW_RECORDINGS = 50, 5
 _LONG_SAMPLES = 25 * RATE
 _HELD_OUT_SHARE = 0.08
@@ -44,7 +53,10 @@ def _hold_out_every(nth: int, recordings: Sequence[Recording]) -> tuple[list[Rec
 
 
 class Scenes(PlainScenes):
-    """Every voice is speech, however it sounds and wherever it stands. `rooms` are measured responses."""
+    """Every voice is speech, however it sounds and wherever it stands. `rooms` are measured responses.
+
+    The late reverberation of talk is noise. That of song and shouts stays: a held note is much like a tail.
+    """
 
     def __init__(
         self,
@@ -55,15 +67,44 @@ class Scenes(PlainScenes):
         rooms: Sequence[Recording] = (),
     ) -> None:
         super().__init__(speech, noise, seed, rate)
-        self._rooms = rooms
+        self._rooms, self._is_dried = rooms, False
 
     def draw(self, seconds: float, snr_db: tuple[float, float] = (-8, 22)) -> Mixture:
+        self._is_dried = self._chance(DRIED_SHARE)
         scene = super().draw(seconds, snr_db)
         speech, noise = scene.speech, scene.noise
+        if self._is_dried:
+            speech, late = self._early_and_late(speech)
+            noise = noise + late
         for mishap, share in MISHAP_SHARES.items():
             if self._chance(share):
                 speech, noise = mishap(speech, noise, self.rate, self._rng)
         return Mixture(speech, noise, snr_db=scene.snr_db)
+
+    def _early_and_late(self, speech: Signal) -> Signal:
+        response = self._room()
+        if self._chance(0.4):  # A headset, or a phone at the ear.
+            response[0] *= self._rng.uniform(1, 3)
+        response /= np.linalg.norm(response)
+        kept = early_part(response, self.rate)
+        return scipy.signal.fftconvolve(speech[None], np.stack([kept, response - kept]), axes=1)[
+            :, : len(speech)
+        ]
+
+    def _talker_room(self) -> None:
+        """Talkers share the scene's."""
+
+    def _add_pauses(self, speech: Signal) -> None:
+        super()._add_pauses(speech)
+        if self._chance(0.12):  # The noise is heard long before the first word.
+            self._mute(speech, 0, int(self._rng.uniform(0.3, 0.65) * min(len(speech), 6 * self.rate)))
+
+    def _background(self, samples: int, channel_db: np.ndarray) -> Signal:
+        if self.rate > RATE and self._chance(0.5):  # Air and walls take the treble.
+            channel_db = channel_db + np.interp(
+                self._curve_hz, [4000, 16_000], [0, self._rng.uniform(-35, 0)]
+            )
+        return super()._background(samples, channel_db)
 
     def _voice(self, samples: int, channel_db: np.ndarray) -> Signal:
         """One voice throughout, or turns of 1.5 to 12 s. Later ones may differ in level and channel."""
@@ -77,10 +118,10 @@ class Scenes(PlainScenes):
         turns: list[Signal] = []
         for start, stop in itertools.pairwise([*edges, samples]):
             own_db = channel_db + (self._channel_db() if start and self._chance(0.6) else 0)
-            kind, level_db = rng.random(), rng.uniform(-10, 8) if start else 0
-            if kind < (0.38 if start else 0.05):
+            kind, level_db = 1 if self._is_dried else rng.random(), rng.uniform(-10, 8) if start else 0
+            if kind < (0.55 if start else 0.08):
                 turn = self._made_voice(stop - start, own_db)
-            elif start and kind < 0.53:
+            elif start and kind < 0.73:
                 turn, level_db = self._distant_voice(stop - start, own_db), rng.uniform(-20, -3)
             else:
                 turn = super()._voice(stop - start, own_db)
@@ -99,7 +140,7 @@ class Scenes(PlainScenes):
         )
 
     def _distant_voice(self, samples: int, channel_db: np.ndarray) -> Signal:
-        room = room_response(self._rng, self.rate, direct_db=(-7, 2))
+        room = early_part(room_response(self._rng, self.rate, direct_db=(-7, 2)), self.rate)
         return shape(
             self._utterance(self._span(samples, 0.17)), samples, self._equaliser_db(4) + channel_db, room
         )
@@ -113,8 +154,8 @@ class Scenes(PlainScenes):
         return source * gate(is_open, self.rate, samples, early=9, hold=14, floor=0.01, fade=13)
 
     def _room(self) -> Signal:
-        if not self._rooms or self._chance(0.5):
-            return super()._room()
+        if not self._rooms or self._chance(0.6):
+            return (room_response, small_room_response)[self._rng.integers(2)](self._rng, self.rate)
         response = self._measured_room(self._rng.uniform(3, 20))
         # Most were measured from far away.
         response *= np.float32(10 ** (self._rng.uniform(-14, 3) / 20) / np.linalg.norm(response))
@@ -132,7 +173,7 @@ class Scenes(PlainScenes):
     def _noise_layer(self, samples: int) -> Signal:
         if self._chance(0.03 if self.rate == RATE else 0.22):
             return (chirps, whine)[self._rng.integers(2)](samples, self._rng, self.rate)
-        return super()._noise_layer(samples)
+        return crackle(samples, self._rng, self.rate) if self._chance(0.05) else super()._noise_layer(samples)
 
     def _channel_db(self) -> np.ndarray:
         """Much of what is sampled at 48 kHz ends far below 24."""

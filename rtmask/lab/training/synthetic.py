@@ -5,6 +5,8 @@ import scipy.signal
 
 from rtmask.lab.corpus import RATE, Signal
 
+EARLY_SECONDS = 0.04  # Reflections up to here add to a voice. Later ones blur it.
+KEPT_REVERBERATION_S = 0.3
 _DECAY_60_DB = np.log(1000)
 _SOUND_METRES_PER_SECOND = 343
 
@@ -43,6 +45,12 @@ def small_room_response(rng: np.random.Generator, rate: int = RATE) -> Signal:
     return response.astype(np.float32)
 
 
+def early_part(response: Signal, rate: int) -> Signal:
+    """The response of a drier room that has the same early reflections."""
+    late_seconds = np.maximum(np.arange(len(response), dtype=np.float32) / rate - EARLY_SECONDS, 0)
+    return response * np.exp(late_seconds * np.float32(-_DECAY_60_DB / KEPT_REVERBERATION_S))
+
+
 def hiss(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
     """White noise, steady or throbbing. The scene's equaliser colours it."""
     noise = rng.standard_normal(samples, np.float32)
@@ -69,6 +77,22 @@ def clicks(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
         for start in rng.integers(samples, size=int(samples / rate * rng.uniform(0.5, 4)) + 1):
             out[start : start + len(strike)] += rng.uniform(0.2, 1) * strike
     return out[:samples]
+
+
+def crackle(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
+    """Tiny snaps that come in bursts: wrappers, crisps, gravel, frying."""
+    knots = rng.normal(0, rng.uniform(0.8, 2.2), int(samples / rate * rng.uniform(3, 25)) + 2)
+    out = np.zeros(samples, np.float32)
+    for _ in range(rng.integers(1, 4)):
+        starts = rng.integers(samples, size=int(samples / rate * 30 * 100 ** rng.random()) + 1)
+        strength = np.interp(starts / samples * (len(knots) - 1), np.arange(len(knots)), knots)
+        snaps = np.zeros(samples, np.float32)
+        snaps[starts] = np.exp(rng.normal(strength, 0.9)) * rng.choice([-1, 1], len(starts))
+        decay = np.linspace(0, -5, int(rate * 0.0005 * 30 ** rng.random()), dtype=np.float32)
+        out += scipy.signal.oaconvolve(
+            snaps, rng.standard_normal(len(decay), np.float32) * np.exp(decay), "same"
+        )
+    return out
 
 
 def tones(samples: int, rng: np.random.Generator, rate: int = RATE) -> Signal:
