@@ -18,7 +18,7 @@ from rtmask.lab.training.synthetic import (
     small_room_response,
     whine,
 )
-from rtmask.lab.training.voices import MANNERS, Singer
+from rtmask.lab.training.voices import MANNERS, Singer, with_more_treble
 
 MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
 MISHAP_SHARES = {knocks: 0.3, noise_gate: 0.025, mute: 0.015, late_start: 0.2, codec: 0.015}
@@ -148,6 +148,8 @@ class Scenes(PlainScenes):
     def _utterance(self, samples: int) -> Signal:
         """Gated between words: a recording's own floor would teach that faint noise is to be kept."""
         source = super()._utterance(samples)
+        if self.rate > RATE and self._chance(0.6):
+            source = with_more_treble(source, self._rng, self.rate)
         levels = block_levels_db(source, self.rate)
         floor, loud = np.quantile(levels, [0.08, 0.95])
         is_open = levels > np.clip(floor + 8, loud - 45, loud - 28)
@@ -180,5 +182,5 @@ class Scenes(PlainScenes):
         if self.rate == RATE:
             return super()._channel_db()
         cut_hz = self._rng.uniform(7000, 22_000) if self._chance(0.3) else self.rate
-        treble_db = np.interp(self._curve_hz, [6000, 20_000], [0, self._rng.uniform(-10, 10)])
+        treble_db = np.interp(self._curve_hz, [6000, 20_000], [0, self._rng.uniform(-10, 14)])
         return treble_db + np.interp(self._curve_hz, [cut_hz, cut_hz + 500], [0, -80])

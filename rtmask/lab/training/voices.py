@@ -1,6 +1,6 @@
 """Voices that corpora lack, made from speech: its spectral envelopes, with another timing and source.
 
-Each takes a few seconds of one talker, and returns `samples` of sound.
+Each manner takes a few seconds of one talker, and returns `samples` of sound.
 """
 
 import numpy as np
@@ -162,3 +162,14 @@ class Singer:
 
 
 MANNERS = (Singer.song, Singer.held, Singer.whisper, Singer.shout, Singer.laugh)
+
+
+def with_more_treble(speech: Signal, rng: np.random.Generator, rate: int) -> Signal:
+    """Most corpora were compressed, and end near 16 kHz. Copies of a band below that fill the rest."""
+    spectrum, bins_per_hz = scipy.fft.rfft(speech), len(speech) / rate
+    edge, width = (int(rng.uniform(*hz) * bins_per_hz) for hz in ((11_000, 15_000), (2000, 4500)))
+    band, gain = spectrum[edge - width : edge].copy(), 1.0
+    for first in range(edge, len(spectrum), width):
+        gain *= 10 ** (rng.uniform(-7, 3) / 20)
+        spectrum[first : first + width] = gain * band[: len(spectrum) - first]
+    return scipy.fft.irfft(spectrum, len(speech))
