@@ -103,17 +103,22 @@ def test_a_caller_who_has_walked_away_is_heard_again():
 def test_the_memory_is_the_mean_of_the_voice_that_was_kept():
     engine = Engine(RATE, 1, Options(voices="nearest"))
     memory = engine.estimator_memory
-    gain, power, voice, remembered = engine.trace(
+    gain, power, voice, remembered, nearness = engine.trace(
         call(CALLER, CALLER, bystander(3, 15)),
         memory["net"]["band_gain"][0],
         memory["net"]["inputs"]["power"][0],
         engine.frame["band_probability"],
         memory["caller"]["power"][0],
+        memory["caller"]["nearness"],
     )
-    expected = np.zeros(32)
-    for count, kept in enumerate((gain**2 * power)[voice[:, 25] > 0.5], 41):
+    expected, weighed, is_voice = np.zeros(32), 0, voice[:, 25] > 0.5
+    for count, (kept, near) in enumerate(
+        zip((gain**2 * power)[is_voice], voice[is_voice, 26], strict=True), 41
+    ):
         limit = min(20 * expected.sum() / (kept.sum() / 4), 1) if count > 80 else 1
         expected += (limit * kept.reshape(32, 4).mean(axis=1) - expected) / min(count, 250)
+        weighed += (limit * kept.sum() / 4 * near - weighed) / min(count, 250)
+    assert nearness[-1] == pytest.approx(weighed / expected.sum(), rel=1e-3)
     assert count > 250
     np.testing.assert_allclose(remembered[-1], expected, rtol=1e-3)
 

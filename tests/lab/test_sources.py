@@ -87,6 +87,18 @@ def test_cleaning_lowers_the_floor_and_keeps_the_speech():
     assert is_whole_band(bright_speech(), 48000) and not is_whole_band(speech(48000), 48000)
 
 
+def test_cleaning_removes_a_click_and_a_breath_between_sentences():
+    level, pause = speech().std(), np.zeros(3 * RATE, np.float32)
+    pause[RATE : RATE + 160], pause[3 * RATE // 2 : 2 * RATE] = (
+        3 * level * noise(160),
+        level / 20 * noise(RATE // 2),
+    )
+    cleaned = clean_speech(in_noise(np.concatenate([speech(), pause, speech()]), 60), RATE)
+    middle = len(cleaned) // 2
+    assert level_db(cleaned[middle - RATE : middle + RATE], pause) < -40
+    assert np.square(cleaned).sum() == pytest.approx(2 * np.square(speech()).sum(), rel=0.02)
+
+
 def test_every_source_is_pinned_and_credited():
     rows = collections()
     assert len({row.name for row in rows}) == len(rows) > 10

@@ -6,7 +6,7 @@ import rtmask
 from rtmask.engine import Engine
 from rtmask.estimators.model_file import SHIPPED, load_model, shipped_model
 from rtmask.lab.training.nearest import NearestCourse, nearest_features
-from rtmask.lab.training.nearest.scenes import BystanderScenes, Turn
+from rtmask.lab.training.nearest.scenes import BystanderScenes, Talker, Turn
 from rtmask.lab.training.net.network import fresh_state
 from rtmask.options import Options
 from tests.lab.helpers import run, write
@@ -55,7 +55,8 @@ def test_calls_are_whole_and_every_one_has_a_caller(rate):
 
 @pytest.mark.parametrize("direct_db", [-8, 0, 15])
 def test_a_room_has_the_direct_sound_that_was_asked_for(direct_db):
-    response = BystanderScenes(*corpus())._room_at(direct_db)
+    scenes = BystanderScenes(*corpus())
+    response = scenes._at_distance(Talker(scenes._any_room(), direct_db, np.zeros(1), 0, RATE))
     assert level_db(response[:40], response[40:]) == pytest.approx(direct_db, abs=0.01)
 
 
