@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rtmask.dsp.bands import mel_edges_hz, triangles
 from rtmask.dsp.frame import CORE_BINS, CORE_RATE_HZ
+from rtmask.lab.training.disturbance import disturbance
 
 COMPRESSION = 0.3  # Magnitudes to this power grow about as loudness does.
 COMPLEX_SHARE = 0.25  # Of the spectral error. The rest ignores the phase.
@@ -28,6 +29,7 @@ class LossWeights(NamedTuple):
     envelope: float = 16.0
     first_word: float = 3.0
     lost_speech: float = 0.0
+    disturbance: float = 0.0
     lost_voice: float = 0.0
     left_noise: float = 0.0
 
@@ -65,6 +67,7 @@ def sound_loss(masked: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeight
         + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-9).log()
         - weights.envelope * _envelope_correlation(kept_bands, clean_bands, bands)
         + weights.lost_speech * _lost_speech(kept_power @ mel_bands, clean_power @ mel_bands)
+        + weights.disturbance * disturbance(kept_power, clean_power) * (clean_power.mean((0, 2)) > 0.01)
         + weights.first_word * _first_word_loss(*first_words)
     ).mean()
 

@@ -16,7 +16,9 @@ from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
-WEIGHTS = LossWeights(waveform=3.0, envelope=12.0, lost_speech=3.0, lost_voice=6.0, left_noise=0.5)
+WEIGHTS = LossWeights(
+    waveform=3.0, envelope=12.0, lost_speech=3.0, disturbance=3.0, lost_voice=6.0, left_noise=0.5
+)
 UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=2.0)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
 PAUSE_GAIN = 0.02
