@@ -20,8 +20,10 @@ LEAST_GAIN = 0.05
 MARGIN_FRAMES = 12  # Of silence that is left on either side.
 RMS = 0.05
 VOWEL_BINS, VOWEL_RANGE_DB = slice(5, 40), 24  # 150 to 1250 Hz.
-VOWEL_FRAMES, CLOSURE_FRAMES = 4, 7
-ONSET_FRAMES, CODA_FRAMES = 16, 24  # The longest clusters of consonants.
+HISS_BINS, HISS_RANGE_DB = slice(112, None), 42  # From 3.5 kHz, where a breath is weak.
+VOWEL_FRAMES, CLOSURE_FRAMES = 4, 4
+ONSET_FRAMES, CODA_FRAMES = 16, 28  # The longest clusters of consonants.
+RISE_FRAMES, DECAY_FRAMES = 4, 10
 
 
 def is_whole_band(samples: Signal, rate: int) -> bool:
@@ -38,13 +40,14 @@ def _widened(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.bo
     return np.convolve(flags, np.ones(before + after + 1))[before:][: len(flags)] > 0
 
 
-def _words(power: Signal, loud: float, floor: float) -> NDArray[np.bool_]:
-    """The frames that join on to a vowel. What stands alone is a breath, a bump or the mouse's click."""
-    levels = power.sum(axis=0)
-    is_strong = power[VOWEL_BINS].sum(axis=0) > 10 ** (-VOWEL_RANGE_DB / 10) * loud
-    vowels = scipy.ndimage.binary_opening(is_strong, np.ones(VOWEL_FRAMES))
-    sounds = _widened(levels > max(1e-5 * loud, 3 * floor), CLOSURE_FRAMES // 2, CLOSURE_FRAMES // 2 + 1)
-    return scipy.ndimage.binary_propagation(vowels, mask=sounds & _widened(vowels, ONSET_FRAMES, CODA_FRAMES))
+def _words(power: Signal, loud: float) -> NDArray[np.bool_]:
+    """Vowels, and the consonants that join on to them. The rest are breaths, bumps and the mouse's clicks."""
+    levels, hiss = power.sum(axis=0), power[HISS_BINS].sum(axis=0)
+    strong = 10 ** (-VOWEL_RANGE_DB / 10) * loud
+    vowels = scipy.ndimage.binary_opening(power[VOWEL_BINS].sum(axis=0) > strong, np.ones(VOWEL_FRAMES))
+    sounds = (levels > strong) | ((hiss > levels / 2) & (hiss > 10 ** (-HISS_RANGE_DB / 10) * loud))
+    nearby = _widened(sounds, CLOSURE_FRAMES, CLOSURE_FRAMES) & _widened(vowels, ONSET_FRAMES, CODA_FRAMES)
+    return _widened(sounds & scipy.ndimage.binary_propagation(vowels, mask=nearby), RISE_FRAMES, DECAY_FRAMES)
 
 
 def clean_speech(samples: Signal, rate: int) -> Signal | None:
@@ -65,9 +68,9 @@ def clean_speech(samples: Signal, rate: int) -> Signal | None:
     floor *= np.interp(np.arange(len(floor)) * rate / frame, SUBTRACTION_ENDS_HZ, (1, 0))[:, None]
     smooth = scipy.ndimage.convolve(power, np.full((3, 3), 1 / 9))
     spectra *= np.clip(1 - OVERSUBTRACTION * floor / (smooth + np.float32(1e-30)), LEAST_GAIN, 1)
-    if not (words := _words(power, loud, levels[quiet].mean())).any():
+    if not (words := _words(power, loud)).any():
         return None
-    spectra *= 1e-3 ** (1 - scipy.ndimage.uniform_filter1d(_widened(words, 2, 2).astype(np.float32), 5))
+    spectra *= 1e-3 ** (1 - scipy.ndimage.uniform_filter1d(_widened(words, 1, 2).astype(np.float32), 5))
     first, last = np.flatnonzero(words & (levels > 1e-3 * loud))[[0, -1]]
     kept = spectra[:, max(first - MARGIN_FRAMES, 0) : last + MARGIN_FRAMES]
     return scipy.signal.istft(kept)[1]

@@ -1,4 +1,4 @@
-"""What equipment and hands do to a call. Each takes and returns the speech and the noise."""
+"""What equipment, hands and lungs do to a call. Each takes and returns the speech and the noise."""
 
 import io
 
@@ -75,6 +75,26 @@ def knocks(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -
             heard = noise[start : start + len(knock)]
             heard += rng.uniform(0.3, 1) * knock[: len(heard)]
             start += int(rng.uniform(0.03, 0.25) * rate)
+    return speech, noise
+
+
+def breaths(speech: Signal, noise: Signal, rate: int, rng: np.random.Generator) -> Parts:
+    """The talker draws breath at the end of most pauses: a soft hiss through the mouth's resonances."""
+    levels, noise, block = block_levels_db(speech, rate), noise.copy(), rate // _GATE_BLOCKS_PER_SECOND
+    formants_hz = np.array([650, 1550, 2500, 3400, 4600])[:, None] * np.exp(rng.normal(0, 0.14, (5, 1)))
+    widths_hz, peaks = rng.uniform(60, 350, (5, 1)), np.exp(rng.normal([-0.7, 0, -0.4, -0.9, -1.6], 0.6))
+    for (pause,) in scipy.ndimage.find_objects(scipy.ndimage.label(levels < levels.max() - 40)[0]):
+        stop = pause.stop * block - int(rng.uniform(0.02, 0.2) * rate)
+        length = min(stop - pause.start * block, int(rng.uniform(0.2, 0.7) * rate)) // block * block
+        if length > rate // 8 and rng.random() < 0.75:
+            colour = peaks @ (1 / (1 + ((np.fft.rfftfreq(length, 1 / rate) - formants_hz) / widths_hz) ** 2))
+            breath = np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) * colour, length)
+            breath *= np.sin(np.pi * (np.arange(length) / length) ** rng.uniform(0.6, 1.8)) ** rng.uniform(
+                1, 2
+            )
+            noise[stop - length : stop] += breath * (
+                speech.std() * 10 ** (rng.uniform(-34, -14) / 20) / breath.std()
+            )
     return speech, noise
 
 

@@ -8,7 +8,16 @@ import scipy.signal
 
 from rtmask.lab.corpus import RATE, WHOLE_BAND_RATE, Recording, Signal
 from rtmask.lab.mixing import Mixture
-from rtmask.lab.training.mishaps import block_levels_db, codec, gate, knocks, late_start, mute, noise_gate
+from rtmask.lab.training.mishaps import (
+    block_levels_db,
+    breaths,
+    codec,
+    gate,
+    knocks,
+    late_start,
+    mute,
+    noise_gate,
+)
 from rtmask.lab.training.plain_scenes import PlainScenes, rms, shape
 from rtmask.lab.training.synthetic import (
     chirps,
@@ -21,7 +30,7 @@ from rtmask.lab.training.synthetic import (
 from rtmask.lab.training.voices import MANNERS, Singer, with_more_treble
 
 MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
-MISHAP_SHARES = {knocks: 0.3, noise_gate: 0.025, mute: 0.015, late_start: 0.2, codec: 0.015}
+MISHAP_SHARES = {breaths: 0.5, knocks: 0.3, noise_gate: 0.025, mute: 0.015, late_start: 0.2, codec: 0.015}
 DRIED_SHARE = 0.3
 _MANY_RECORDINGS, _FEW_RECORDINGS = 50, 5
 _LONG_SAMPLES = 25 * RATE
@@ -120,7 +129,7 @@ class Scenes(PlainScenes):
             own_db = channel_db + (self._channel_db() if start and self._chance(0.6) else 0)
             kind, level_db = 1 if self._is_dried else rng.random(), rng.uniform(-10, 8) if start else 0
             if kind < (0.55 if start else 0.08):
-                turn = self._made_voice(stop - start, own_db)
+                turn, level_db = self._made_voice(stop - start, own_db), rng.uniform(-20, 8) * bool(start)
             elif start and kind < 0.73:
                 turn, level_db = self._distant_voice(stop - start, own_db), rng.uniform(-20, -3)
             else:
