@@ -29,7 +29,7 @@ from rtmask.lab.training.synthetic import (
 )
 from rtmask.lab.training.voices import MANNERS, Singer, with_more_treble
 
-MANNER_SHARES = (0.3, 0.24, 0.12, 0.17, 0.17)
+MANNER_SHARES = (0.24, 0.2, 0.15, 0.13, 0.13, 0.15)
 MISHAP_SHARES = {breaths: 0.5, knocks: 0.3, noise_gate: 0.025, mute: 0.015, late_start: 0.2, codec: 0.015}
 DRIED_SHARE = 0.3
 _MANY_RECORDINGS, _FEW_RECORDINGS = 50, 5

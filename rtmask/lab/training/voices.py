@@ -67,15 +67,32 @@ class Singer:
         return self._sound(samples, places, np.full(frames, 100), np.zeros(frames), colour=bass_cut)
 
     def shout(self, samples: int) -> Signal:
-        """Higher, slower, brighter and rougher; at the extreme, a scream."""
-        rng, frames, scream = self._rng, self._frames(samples), self._rng.random() < 0.3
-        places = self._slowed(frames, rng.uniform(3, 12) if scream else rng.uniform(1, 2.5))
-        pitch_hz = self._between(*((400, 1700) if scream else (190, 480))) * np.exp(
-            self._wander(frames, 15, 0.13)
-        )
+        """Higher, slower, brighter and rougher."""
+        rng, frames = self._rng, self._frames(samples)
+        places = self._slowed(frames, rng.uniform(1, 2.5) ** rng.choice([1, 2.5]))
+        pitch_hz = self._between(190, 650) * np.exp(self._wander(frames, 15, 0.13))
         bright = rng.uniform(0.5, 1.6) * np.log(np.clip(self._hz, 300, 2500) / 300)
         voiced = self._voiced[places.round().astype(int)]
         return self._sound(samples, places, pitch_hz, voiced, colour=bright, roughness=rng.uniform(1, 8))
+
+    def scream(self, samples: int) -> Signal:
+        """Cries on one vowel, whose pitch leaps up, wavers and falls."""
+        rng, frames = self._rng, self._frames(samples)
+        places, pitch_hz, level = np.zeros((3, frames))
+        start, top_hz = 0, self._between(500, 1700)
+        while start < frames:
+            length = int(self._between(0.4, 2.5) * FRAMES_PER_SECOND)
+            cry, at = slice(start, start + length), np.arange(min(length, frames - start))
+            ends = np.exp(-at / rng.uniform(1.5, 8)) + np.exp((at - length) / rng.uniform(2, 12))
+            wavering = self._wander(len(at), rng.uniform(8, 30), self._between(0.02, 0.18))
+            places[start:], pitch_hz[start:] = rng.choice(self._vowels), top_hz
+            pitch_hz[cry] *= np.exp(wavering - rng.uniform(0.2, 1.1) * ends)
+            level[cry] = np.exp(-3 * ends)
+            start += length + int(rng.integers(8, 40))
+        bright = rng.uniform(0.8, 2.2) * np.log(np.clip(self._hz, 300, 2500) / 300)
+        return self._sound(
+            samples, places, pitch_hz, np.ones(frames), level, bright, roughness=self._between(1, 10)
+        )
 
     def laugh(self, samples: int) -> Signal:
         """Bouts of one vowel in bursts that fall in pitch and level, with breath between them."""
@@ -161,7 +178,7 @@ class Singer:
         return pulses / np.sqrt(2 * harmonics) * shimmer.astype(np.float32)[np.rint(cycles).astype(int)]
 
 
-MANNERS = (Singer.song, Singer.held, Singer.whisper, Singer.shout, Singer.laugh)
+MANNERS = (Singer.song, Singer.held, Singer.whisper, Singer.shout, Singer.scream, Singer.laugh)
 
 
 def with_more_treble(speech: Signal, rng: np.random.Generator, rate: int) -> Signal:

@@ -17,7 +17,7 @@ from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.net.network import Network, fresh_state
 
 WEIGHTS = LossWeights(
-    waveform=3.0, envelope=12.0, lost_speech=3.0, disturbance=3.0, lost_voice=6.0, left_noise=0.5
+    waveform=3.0, envelope=12.0, lost_speech=3.0, disturbance=3.0, lost_voice=8.0, left_noise=0.5
 )
 UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=2.0)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
