@@ -6,7 +6,7 @@ import scipy.ndimage
 import torch
 
 from rtmask.lab.training.loss import LossWeights, dot, frame_loss, spectral_error
-from rtmask.lab.training.mishaps import codec, knocks, late_start, mute, noise_gate
+from rtmask.lab.training.mishaps import breaths, codec, knocks, late_start, mute, noise_gate
 from rtmask.lab.training.net.heard import heard
 from rtmask.lab.training.scenes import Scenes
 from rtmask.lab.training.synthetic import early_part, small_room_response
@@ -70,6 +70,14 @@ def test_knocks_are_brief_noise_and_a_late_start_is_over_in_a_fifth_of_a_second(
     for opened in late_start(hiss, hiss, RATE, rng):
         assert level_db(opened[: RATE // 100], hiss[: RATE // 100]) < -19.9
         np.testing.assert_array_equal(opened[RATE // 5 :], hiss[RATE // 5 :])
+
+
+def test_breaths_are_soft_noise_in_the_pauses():
+    clean = np.tile(np.pad(speech(), (RATE, 0)), 3)
+    kept, breath = breaths(clean, np.zeros_like(clean), RATE, np.random.default_rng(0))
+    np.testing.assert_array_equal(kept, clean)
+    assert -35 < level_db(breath[breath != 0], clean) < -13
+    assert level_db(clean[breath != 0], clean) < -30
 
 
 def reverberation_seconds(response):
