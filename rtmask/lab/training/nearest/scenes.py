@@ -18,12 +18,12 @@ from rtmask.lab.training.voices import MANNERS, Singer
 # Distance is told as the ratio of direct to reverberant sound.
 DRY_DB = 40.0
 NEAR_DB = (9, 25)
-FAR_DB = (-11, 9)
-FAR_CALLER_SHARE = 0.27
-BYSTANDER_DB = (-11, 5, 10)  # The least, the likeliest and the most.
+FAR_DB = (-11, 5, 9)  # The least, the likeliest and the most.
+FAR_CALLER_SHARE = 0.32
+BYSTANDER_DB = (-11, 5, 10)
 BYSTANDER_SHARES = {"near": 0.78, "far": 0.35}  # Of the calls, by where the caller is.
 # A bystander who sounds as close as the caller must be further down than the caller's softer words.
-CLOSER_BY_DB, LEAST_DOWN_DB, MOST_DOWN_DB = (2, 7), (16, 8), 28
+CLOSER_BY_DB, LEAST_DOWN_DB, MOST_DOWN_DB = (3, 8), (16, 8), 28
 GUEST_SHARE = 0.45
 CALLER_SECONDS = 4  # Recordings may join many talkers, so a caller mostly repeats one short stretch.
 SNAP_SECONDS = 0.2
@@ -54,7 +54,7 @@ class BystanderScenes(Scenes):
     def draw(self, seconds: float, snr_db: tuple[float, float] = (-8, 22)) -> Call:
         samples, rng, channel_db = round(seconds * self.rate), self._rng, self._channel_db()
         place = "far" if self._chance(FAR_CALLER_SHARE) else "near"
-        direct_db = rng.uniform(*(FAR_DB if place == "far" else NEAR_DB))
+        direct_db = rng.triangular(*FAR_DB) if place == "far" else rng.uniform(*NEAR_DB)
         direct_db = DRY_DB if place == "near" and self._chance(0.4) else direct_db
         source_samples = CALLER_SECONDS * self.rate if self._chance(0.8) else samples
         caller = Talker(self._any_room(), direct_db, channel_db, 0.15, source_samples)
@@ -65,7 +65,7 @@ class BystanderScenes(Scenes):
         voices, snr = [(speech, direct_db)], rng.uniform(*snr_db)
         if guests:
             own_db = channel_db + (self._channel_db() if self._chance(0.6) else 0)
-            guest = Talker(self._any_room(), rng.uniform(-8, NEAR_DB[1]), own_db, 0.7, source_samples)
+            guest = Talker(self._any_room(), rng.triangular(-8, 0, NEAR_DB[1]), own_db, 0.7, source_samples)
             voices.append((self._talk(samples, guests, guest)[0], guest.direct_db))
             speech = speech + voices[-1][0]
         noise = self.background(samples, channel_db) * np.float32(10 ** (-snr / 20))
