@@ -21,9 +21,9 @@ NEAR_DB = (9, 25)
 FAR_DB = (-11, 5, 9)  # The least, the likeliest and the most.
 FAR_CALLER_SHARE = 0.32
 BYSTANDER_DB = (-11, 5, 10)
-BYSTANDER_SHARES = {"near": 0.78, "far": 0.35}  # Of the calls, by where the caller is.
+BYSTANDER_SHARES = {"near": 0.7, "far": 0.28}  # Of the calls, by where the caller is.
 # A bystander who sounds as close as the caller must be further down than the caller's softer words.
-CLOSER_BY_DB, LEAST_DOWN_DB, MOST_DOWN_DB = (3, 8), (16, 8), 28
+CLOSER_BY_DB, LEAST_DOWN_DB, MOST_DOWN_DB = (3, 8), (18, 9), 28
 GUEST_SHARE = 0.45
 CALLER_SECONDS = 4  # Recordings may join many talkers, so a caller mostly repeats one short stretch.
 SNAP_SECONDS = 0.2
@@ -104,7 +104,7 @@ class BystanderScenes(Scenes):
         ) < samples:
             kind = rng.random()
             if kind < 0.44:
-                level_db = rng.uniform(-14 if direct_db > NEAR_DB[0] else -12, -6)
+                level_db = rng.uniform(-15, -7)
             elif kind < 0.52 and direct_db > 18:  # Nobody else is that close, whatever the level.
                 level_db = rng.uniform(-30, -14)
             else:
