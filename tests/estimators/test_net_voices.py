@@ -55,6 +55,22 @@ def test_the_pauses_of_a_quiet_room_are_turned_down(snr_db):
     assert level_db(rtmask.enhance(noisy, RATE, estimator="net")[pause], noisy[pause]) < -25
 
 
+def test_a_soft_whisper_is_kept():
+    singer = Singer(speech(speed=0.85)[: 3 * RATE], RATE, np.random.default_rng(0))
+    assert loss_after_a_talker_db(singer.whisper(3 * RATE), -18)[0] < 3
+
+
+def test_a_mouse_click_in_a_quiet_room_goes():
+    click = np.pad(noise(400, seed=3) * np.exp(-np.arange(400) / 60), (RATE, RATE))
+    assert loss_after_a_talker_db(click, -25)[0] > 15
+
+
+def test_the_noise_after_a_decoders_leading_silence_is_not_a_word():
+    hiss = 0.01 * noise(RATE, pole=0.8)
+    hiss[: RATE // 20] *= 1e-3
+    assert level_db(rtmask.enhance(hiss, RATE, estimator="net"), hiss) < -15
+
+
 def between(signal, low_hz, high_hz):
     hertz = np.fft.rfftfreq(len(signal), 1 / FULL_RATE)
     return np.abs(np.fft.rfft(signal * np.hanning(len(signal))))[(low_hz < hertz) & (hertz < high_hz)]
@@ -84,3 +100,11 @@ def test_chirps_above_8_khz_go():
     chirps = 0.5 * clean.std() * np.resize(np.pad(chirp, (0, FULL_RATE // 4)), len(clean))
     out = rtmask.enhance(clean + chirps + 0.01 * clean.std() * noise(len(clean)), FULL_RATE, estimator="net")
     assert level_db(between(out, 9000, 12_000), between(chirps, 9000, 12_000)) < -15
+
+
+def test_speech_that_reaches_22_khz_keeps_its_top():
+    spectrum, step = np.fft.rfft(bright_speech()), len(bright_speech()) * 1000 // FULL_RATE
+    spectrum[16 * step : 22 * step] = 0.7 * spectrum[10 * step :][: 6 * step]
+    clean = np.fft.irfft(spectrum)
+    out = rtmask.enhance(clean + 0.003 * clean.std() * noise(len(clean)), FULL_RATE, estimator="net")
+    assert level_db(between(out, 18_000, 22_000), between(clean, 18_000, 22_000)) > -2

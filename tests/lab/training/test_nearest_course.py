@@ -19,7 +19,7 @@ def one_thread():
 
 
 class Scripted(BystanderScenes):
-    """A dry caller from 2 to 4 s, a hum for a bystander, and no mishaps."""
+    """A dry caller from 2 to 4 s, and a hum for a bystander."""
 
     def _chance(self, probability):
         return probability >= 0.4
@@ -31,7 +31,8 @@ class Scripted(BystanderScenes):
         return np.full(samples, 0.1, np.float32), -10
 
 
-def test_a_bystander_is_the_speech_only_until_the_callers_first_word():
+def test_a_bystander_is_the_speech_only_until_the_callers_first_word(monkeypatch):
+    monkeypatch.setattr("rtmask.lab.training.nearest.scenes.MISHAP_SHARES", {})
     call = Scripted(*corpus()).draw(8, (80, 80))
     np.testing.assert_allclose(call.speech[: 3 * RATE // 2], 0.1)
     np.testing.assert_allclose(call.noise[: 3 * RATE // 2], 0, atol=1e-2)
