@@ -37,6 +37,9 @@ def command(
             help="net: all, or nearest to turn bystanders down. Default: as --start, else all.",
         ),
     ] = None,
+    upper_band_only: Annotated[
+        bool, typer.Option("--upper-band-only", help="net: train only the layers above 8 kHz.")
+    ] = False,
     fit_gain: Annotated[
         bool,
         typer.Option("--fit-gain", help="spp, gmm, svm: adapt the soft gain to this data too. Needs torch."),
@@ -59,6 +62,7 @@ def command(
             learning_rate=learning_rate,
             rooms=rooms,
             voices=voices,
+            upper_band_only=upper_band_only,
             fit_gain=fit_gain,
             force=force,
             progress=progress,

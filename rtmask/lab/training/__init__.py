@@ -26,6 +26,7 @@ def train_model(
     learning_rate: float | None = None,
     rooms: Source | None = None,
     voices: str | None = None,
+    upper_band_only: bool = False,
     fit_gain: bool = False,
     force: bool = False,
     progress: Progress = no_progress,
@@ -38,6 +39,7 @@ def train_model(
     learning_rate: for "net", the peak. It is 0.003 from scratch and 0.0003 from a model.
     rooms: for "net", measured room responses, to use beside the simulated ones.
     voices: for "net", "nearest" teaches it to turn bystanders down. Default: as `start`, else "all".
+    upper_band_only: for "net", from a model, train only the layers above 8 kHz. That is much faster.
     fit_gain: for the others, also adapt the shipped soft gain to this data.
     force: replace `out` if it exists.
     """
@@ -48,6 +50,8 @@ def train_model(
         raise ValueError(f"start, learning-rate and rooms are for net, not {estimator}")
     if fine_tune and start is not None:
         raise ValueError("fine-tune starts from the shipped model: leave out either it or start")
+    if upper_band_only and not fine_tune and start is None:
+        raise ValueError("upper-band-only goes on from a net model: add fine-tune or start")
     if fit_gain and is_network:
         raise ValueError(f"{estimator} always learns its gain: leave out fit-gain")
     if out.is_dir() or not os.access(out.parent, os.W_OK):
@@ -65,6 +69,7 @@ def train_model(
         voices = voices or ("all" if first is None else first.estimator.voices)
         first = shipped_model(estimator, voices) if fine_tune else first
         own = {"checkpoint": checkpoint, "start": first, "learning_rate": learning_rate}
+        own["upper_band_only"] = upper_band_only
         if voices == "nearest":
             from rtmask.lab.training.nearest import NearestCourse
 

@@ -88,16 +88,17 @@ def frame_loss(masked: Tensor, noisy: Tensor, clean: Tensor, floor: float, weigh
 
 
 def upper_loss(gain: Tensor, noisy: Tensor, clean: Tensor, weights: LossWeights) -> Tensor:
-    """For a gain on the bins above the core."""
+    """For a gain on the bins above the core. A penalty for lost speech alone would leave a hiss there."""
     power, clean_power = dot(noisy, noisy), dot(clean, clean)
     kept_power, cross = gain.square() * power, gain * dot(noisy, clean)
     error = spectral_error(kept_power, clean_power, cross).mean((0, 2))
     waveform_error = (kept_power.mean((0, 2)) - 2 * cross.mean((0, 2)) + clean_power.mean((0, 2))).relu()
-    bands = (part.unflatten(2, (-1, UPPER_BAND_BINS)).sum(3) for part in (kept_power, clean_power))
+    excess = _excess(*(part.unflatten(2, (-1, UPPER_BAND_BINS)).sum(3) for part in (kept_power, clean_power)))
     return (
         weights.spectrum * (error + LEAST_SPECTRAL_ERROR).log()
         + weights.waveform * (waveform_error + LEAST_WAVEFORM_ERROR * power.mean((0, 2)) + 1e-8).log()
-        + weights.lost_speech * _lost_speech(*bands)
+        + weights.lost_speech * (-excess).relu().square().mean((0, 2))
+        + weights.left_noise * excess.relu().square().mean((0, 2))
     ).mean()
 
 
@@ -112,10 +113,15 @@ def spectral_error(kept_power: Tensor, clean_power: Tensor, cross: Tensor) -> Te
     return torch.addcmul((kept - clean).square(), kept * (2 * COMPLEX_SHARE * clean), 1 - cosine)
 
 
+def _excess(kept: Tensor, clean: Tensor) -> Tensor:
+    """How far each band's power lies over the clean speech's, in nepers."""
+    floor = WEAKEST_SPEECH * clean.mean((0, 2), keepdim=True) + 1e-4
+    return ((kept + floor) / (clean + floor)).log()
+
+
 def _lost_speech(kept: Tensor, clean: Tensor) -> Tensor:
     """Doubt leaves holes in the spectrum. This keeps each band's energy, yet lets a harmonic's sides go."""
-    floor = WEAKEST_SPEECH * clean.mean((0, 2), keepdim=True) + 1e-4
-    return ((clean + floor) / (kept + floor)).log().relu().square().mean((0, 2))
+    return (-_excess(kept, clean)).relu().square().mean((0, 2))
 
 
 def _first_word_loss(kept: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ class NearestCourse(Course):
             # Always with fresh LSTMs, or one scene's caller would be remembered in the next.
             return draw_call(source, rng, delay_ms, recent_model(session.steps // STEPS_PER_MODEL)), 1.0
 
-        return batches(scenes, whole_band, seed, draw, POOLED_PER_CLIP)
+        return batches(scenes, whole_band, seed, session.clips, draw, POOLED_PER_CLIP)
 
 
 def nearest_features(model: Model, noisy: Signal, rate: int, delay_ms: int) -> NDArray[np.float32]:

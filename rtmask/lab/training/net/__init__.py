@@ -43,6 +43,7 @@ def train(
     rooms: Sequence[Recording] = (),
     checkpoint: Path | None = None,
     course: Course | None = None,
+    upper_band_only: bool = False,
 ) -> Model:
     """Train for `minutes`, counting those already spent on `checkpoint` if that file exists.
 
@@ -66,7 +67,14 @@ def train(
     network, usual_rate = (
         (Network(), LEARNING_RATE) if start is None else (course.to_network(start), FINE_TUNING_RATE)
     )
-    session = Session(network, learning_rate or usual_rate, None, course.frame_weights, course.sound_weights)
+    session = Session(
+        network,
+        learning_rate or usual_rate,
+        None,
+        course.frame_weights,
+        course.sound_weights,
+        upper_band_only,
+    )
     if checkpoint is not None and checkpoint.exists():
         session.resume(checkpoint)
         _log.info("Resuming from %s, after %.1f minutes.", checkpoint, session.seconds / 60)
@@ -76,6 +84,10 @@ def train(
     seed += session.steps  # A resumed run must not see its first scenes again.
     budget_seconds, began = 60 * minutes, monotonic() - session.seconds
     wide_scenes = _whole_band_scenes(course.scenes, speech, noise, rooms, seed + 1)
+    if upper_band_only and wide_scenes is None:
+        raise ValueError(
+            f"upper-band-only needs {LEAST_SPEECH_SECONDS} s of speech that is sampled above 32 kHz"
+        )
     supply = course.batches(course.scenes(speech, noise, seed, RATE, rooms), wide_scenes, seed, session)
     while (before := session.seconds) < budget_seconds:
         session.step(next(supply), before / budget_seconds)
@@ -87,7 +99,10 @@ def train(
             _validate(f"After {session.steps} steps", course.to_model(session.network), validation)
 
     model = course.to_model(session.network, whole_band=wide_scenes is not None)
-    tune_thresholds(model, (held_out.draw(5, TUNING_SNRS_DB) for _ in range(8 * count)))
+    if upper_band_only and start is not None:
+        model.thresholds[:] = start.thresholds
+    else:
+        tune_thresholds(model, (held_out.draw(5, TUNING_SNRS_DB) for _ in range(8 * count)))
     _validate("Finished", model, validation)
     return model
 

@@ -73,6 +73,7 @@ def batches(
     scenes: Scenes,
     whole_band_scenes: Scenes | None,
     seed: int,
+    clip_count: int = len(DELAYS_MS),
     draw: Callable[[Any, np.random.Generator, int], tuple[Example, float]] = draw_scene,
     pooled_per_clip: int = POOLED_PER_CLIP,
 ) -> Iterator[Batch]:
@@ -102,7 +103,7 @@ def batches(
     sources = [whole_band_scenes or scenes] * WHOLE_BAND_CLIPS + [scenes] * (
         len(DELAYS_MS) - WHOLE_BAND_CLIPS
     )
-    kinds = list(zip(sources, DELAYS_MS, strict=True))
+    kinds = list(zip(sources, DELAYS_MS, strict=True))[:clip_count]
     supplies = {kind: reused(*kind, clips) for kind, clips in collections.Counter(kinds).items()}
     for clips in zip(*(chunks(supplies[kind]) for kind in kinds), strict=True):
         examples, fresh = zip(*clips, strict=True)

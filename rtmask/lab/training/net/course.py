@@ -24,4 +24,4 @@ class Course:
     def batches(
         self, scenes: Scenes, whole_band: Scenes | None, seed: int, session: Session
     ) -> Iterator[Batch]:
-        return batches(scenes, whole_band, seed)
+        return batches(scenes, whole_band, seed, session.clips)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from rtmask.atomic import replacing
 from rtmask.dsp.frame import BANDS
+from rtmask.estimators.net.shape import CORE_LAYERS
 from rtmask.lab.training.loss import LossWeights, dot, frame_loss, sound_loss, upper_loss
 from rtmask.lab.training.net.batches import DELAYS_MS, WHOLE_BAND_CLIPS, Batch
 from rtmask.lab.training.net.heard import heard
@@ -19,7 +20,7 @@ from rtmask.lab.training.net.network import Network, fresh_state
 WEIGHTS = LossWeights(
     waveform=3.0, envelope=12.0, lost_speech=3.0, disturbance=3.0, lost_voice=8.0, left_noise=0.5
 )
-UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=2.0)
+UPPER_WEIGHTS = LossWeights(spectrum=2.0, waveform=1.5, lost_speech=0.4, left_noise=0.4)
 GAIN_FLOOR = 5e-3  # Noise that is this far down is not chased further.
 PAUSE_GAIN = 0.02
 MASK_WEIGHT = 2.0
@@ -41,7 +42,10 @@ def _floored(gain: Tensor) -> Tensor:
 
 
 class Session:
-    """`frame_weights` are those of the labels that follow the bands': the voice's, and any more."""
+    """`frame_weights` are those of the labels that follow the bands': the voice's, and any more.
+
+    With `upper_band_only` the core stays as it is, and batches hold only their clips at 48 kHz.
+    """
 
     def __init__(
         self,
@@ -50,18 +54,22 @@ class Session:
         device: str | None = None,
         frame_weights: tuple[float, ...] = (VOICE_WEIGHT,),
         sound_weights: LossWeights = WEIGHTS,
+        upper_band_only: bool = False,
     ) -> None:
         _keep_freed_memory()
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         # A GPU waits for the mixing at any precision.
         self.bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         self.network, self.learning_rate = network.to(self.device), learning_rate
+        for name in CORE_LAYERS:
+            network.layers[name].requires_grad_(not upper_band_only)
+        self.clips = WHOLE_BAND_CLIPS if upper_band_only else len(DELAYS_MS)
         matrices = [p for p in network.parameters() if p.ndim == 2]
         self.optimisers = [
             torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
             torch.optim.Adam([p for p in network.parameters() if p.ndim != 2], fused=True),
         ]
-        self.state = fresh_state(len(DELAYS_MS), self.device)
+        self.state = fresh_state(self.clips, self.device)
         self.upper_state = fresh_state(WHOLE_BAND_CLIPS, self.device)
         self.frame_weights = torch.tensor(frame_weights, device=self.device)
         self.sound_weights = sound_weights
