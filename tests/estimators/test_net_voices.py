@@ -108,3 +108,11 @@ def test_speech_that_reaches_22_khz_keeps_its_top():
     clean = np.fft.irfft(spectrum)
     out = rtmask.enhance(clean + 0.003 * clean.std() * noise(len(clean)), FULL_RATE, estimator="net")
     assert level_db(between(out, 18_000, 22_000), between(clean, 18_000, 22_000)) > -2
+
+
+@pytest.mark.parametrize("voices", ["all", "nearest"])
+def test_loud_noise_has_no_edge_at_8_khz(voices):
+    clean = np.pad(speech(FULL_RATE), (FULL_RATE, 0))
+    noisy = clean + clean.std() * noise(len(clean))
+    out = rtmask.enhance(noisy, FULL_RATE, estimator="net", voices=voices)
+    assert level_db(between(out, 8300, 9500), between(out, 6500, 7700)) < 1

@@ -134,3 +134,17 @@ def test_the_command_goes_on_from_a_model_and_trains_the_upper_band_on_48_khz_sp
     assert run(*command, "--learning-rate", 1e-3, "--rooms", tmp_path / "room.wav") is None
     assert "upper_gain" in load_model(tmp_path / "out.npz").weights.dtype.names
     assert gain_db(model=tmp_path / "out.npz") == pytest.approx(gain_db(estimator="net"), abs=0.3)
+
+
+def test_training_only_the_upper_band_leaves_the_sound_at_16_khz_as_it_was(tmp_path):
+    write(tmp_path / "speech.wav", np.tile(speech(48000), 3), 48000)
+    write(tmp_path / "dull.wav", np.tile(speech(), 3))
+    write(tmp_path / "noise.wav", noisy(3) - speech()[: 3 * RATE])
+    command = ["train", "net", "--noise", tmp_path / "noise.wav", "--out", tmp_path / "out.npz"]
+    command += ["--upper-band-only", "--minutes", 1e-4, "--learning-rate", 0.5, "--speech"]
+    assert "add fine-tune or start" in run(*command, tmp_path / "speech.wav")
+    assert "above 32 kHz" in run(*command, tmp_path / "dull.wav", "--fine-tune")
+    assert run(*command, tmp_path / "speech.wav", "--fine-tune") is None
+    before, after = shipped_model("net"), load_model(tmp_path / "out.npz")
+    assert (after.weights["upper_gain"]["weights"] != before.weights["upper_gain"]["weights"]).any()
+    np.testing.assert_allclose(*(rtmask.enhance(noisy(2), RATE, model=m) for m in (before, after)), atol=1e-4)

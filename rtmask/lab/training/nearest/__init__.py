@@ -41,7 +41,7 @@ class NearestCourse(Course):
     scenes = BystanderScenes
     frame_weights = (4.0, 4.0)  # The caller's voice; the nearness of whichever voice is heard.
     # In doubt, a bystander let through is the lesser harm.
-    sound_weights = Course.sound_weights._replace(lost_speech=7.0, lost_voice=32.0, disturbance=1.5)
+    sound_weights = Course.sound_weights._replace(lost_speech=6.0, lost_voice=18.0, disturbance=1.5)
 
     def to_network(self, model: Model) -> Network:
         """One that kept all voices starts deaf to the memory, and reads the window from each first band."""

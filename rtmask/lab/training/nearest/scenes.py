@@ -103,9 +103,9 @@ class BystanderScenes(Scenes):
             start := turns[-1].stop + self._seconds(0.5, min(25, 1 + 0.6 * samples / self.rate))
         ) < samples:
             kind = rng.random()
-            if kind < 0.52:
+            if kind < 0.44:
                 level_db = rng.uniform(-15, -7)
-            elif kind < 0.58 and direct_db > 18:  # Nobody else is that close, whatever the level.
+            elif kind < 0.52 and direct_db > 18:  # Nobody else is that close, whatever the level.
                 level_db = rng.uniform(-30, -14)
             else:
                 level_db = rng.uniform(3, 14) if kind > 0.9 else rng.normal(0, 2)
