@@ -111,8 +111,9 @@ def test_speech_that_reaches_22_khz_keeps_its_top():
 
 
 @pytest.mark.parametrize("voices", ["all", "nearest"])
-def test_loud_noise_has_no_edge_at_8_khz(voices):
-    clean = np.pad(speech(FULL_RATE), (FULL_RATE, 0))
-    noisy = clean + clean.std() * noise(len(clean))
-    out = rtmask.enhance(noisy, FULL_RATE, estimator="net", voices=voices)
-    assert level_db(between(out, 8300, 9500), between(out, 6500, 7700)) < 1
+def test_loud_noise_leaves_no_hiss_above_8_khz(voices):
+    """A mean of decibels over frames, since the hiss lies between the loud ones."""
+    clean = bright_speech()
+    out = rtmask.enhance(clean + clean.std() * noise(len(clean)), FULL_RATE, estimator="net", voices=voices)
+    power = np.abs(scipy.signal.stft(out[FULL_RATE:], nperseg=1536)[2]) ** 2
+    assert np.mean(10 * np.log10(power[264:304].sum(axis=0) / power[208:248].sum(axis=0))) < 1
